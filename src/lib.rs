@@ -20,6 +20,8 @@ mod error;
 
 mod value;
 
+mod platform;
+
 mod disk;
 
 mod batch;

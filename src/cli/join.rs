@@ -11,7 +11,8 @@ use super::{format_named, pair};
 use crate::error::{Error, ErrorKind, Result, suggest};
 use crate::expr::mentioned_names;
 use crate::job::Job;
-use crate::table::{format_of, is_pipe};
+use crate::platform::is_pipe;
+use crate::table::format_of;
 use crate::value::{Column, find_column, same_name};
 
 #[derive(Args)]

@@ -148,8 +148,7 @@ fn format_named(path: &Path) -> Result<(Format, Compression)> {
 
 /// A temporary folder for a user's rows, which nobody else can open.
 fn private_folder_in(parent: &Path) -> Result<tempfile::TempDir> {
-    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    let folder = tempfile::Builder::new().prefix(".lkp-").permissions(private).tempdir_in(parent);
+    let folder = crate::platform::private_folder_in(parent, ".lkp-");
     folder.map_err(|cause| Error::io("write in", parent, &cause))
 }
 

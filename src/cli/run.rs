@@ -7,7 +7,6 @@ use std::sync::atomic::AtomicBool;
 
 use clap::Args;
 use serde_json::{Value, json};
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::log::{Log, LogFormat, error_fields, joined};
 use super::{pair, parameter_file, print, tell};
@@ -179,7 +178,7 @@ fn run_with(log: &Log, job: Job) -> Result<(Summary, Unreported)> {
 /// Returns a flag that SIGINT and SIGTERM set.
 pub(super) fn catch_signals() -> Result<Arc<AtomicBool>> {
     let interrupt = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
+    for signal in crate::platform::STOP_SIGNALS {
         // A second signal does not wait for the checkpoint.
         signal_hook::flag::register_conditional_shutdown(
             signal,

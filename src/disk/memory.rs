@@ -38,33 +38,10 @@ pub(crate) fn reserve_within<T>(items: &mut Vec<T>, more: usize, most: usize) {
     }
 }
 
-/// Makes the whole process give a freed buffer of `bytes` or more back to the system at once.
-///
-/// Left to itself, glibc keeps buffers of up to 32 MiB for the thread that freed them, so several threads can hold far
-/// more than they use.
-#[allow(unsafe_code, unused_variables)]
-pub(crate) fn return_freed_buffers_from(bytes: usize) {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: these settings only choose where later allocations come from, and glibc takes its own lock for them.
-    unsafe {
-        let bytes = bytes.min(16 << 20) as libc::c_int;
-        libc::mallopt(libc::M_MMAP_THRESHOLD, bytes);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * bytes);
-    }
-}
-
 /// Asks for huge pages under the part of a large buffer that has not been touched yet.
-#[allow(unsafe_code, unused_variables)]
 pub(crate) fn use_huge_pages<T>(items: &mut Vec<T>) {
-    #[cfg(target_os = "linux")]
     if items.capacity() * size_of::<T>() >= 2 * HUGE_PAGE {
-        let start = items.as_mut_ptr().cast::<libc::c_void>();
-        let bytes = items.capacity() * size_of::<T>();
-        // SAFETY: the range is mapped, and this advice changes neither its content nor its address.
-        unsafe {
-            let before = start.addr() % libc::sysconf(libc::_SC_PAGESIZE) as usize;
-            libc::madvise(start.wrapping_byte_sub(before), before + bytes, libc::MADV_HUGEPAGE);
-        }
+        crate::platform::ask_for_huge_pages(items);
     }
 }
 

@@ -19,14 +19,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use access::AccessCopy;
 pub(crate) use backlog::Backlog;
 #[cfg(feature = "parquet")]
 pub(crate) use backlog::Chore;
 pub(crate) use destination::{check_replaceable, is_standard_output, resolve};
 pub(crate) use fingerprint::Fingerprint;
 use memmap2::Mmap;
-pub(crate) use memory::{HUGE_PAGE, Zeroed, prefetch, reserve_within, return_freed_buffers_from, use_huge_pages};
+pub(crate) use memory::{HUGE_PAGE, Zeroed, prefetch, reserve_within, use_huge_pages};
 pub(crate) use observer::{Observed, Observer};
 pub(crate) use pool::Background;
 pub(crate) use spool::{Scratch, Spool};
@@ -34,6 +33,8 @@ pub(crate) use threads::{GoOn, InOrder, Interrupt, STACK, Ticket, Workers, in_pa
 pub(crate) use version::FileVersion;
 
 use crate::error::{Error, Result};
+use crate::platform;
+pub(crate) use crate::platform::AccessCopy;
 
 /// How a file is opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,7 +129,7 @@ impl Disk {
     pub fn version(&self, path: &Path) -> Result<Option<FileVersion>> {
         unless_missing(match s3::is_object(path) {
             true => self.s3.version(path),
-            false => path.metadata().map(|it| FileVersion::of(&it)).map_err(|cause| Error::io("inspect", path, &cause)),
+            false => platform::status_at(path).map(FileVersion::of).map_err(|cause| Error::io("inspect", path, &cause)),
         })
     }
 

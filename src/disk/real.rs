@@ -2,12 +2,12 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
 
 use super::{AccessCopy, FileSystem, FileVersion, Handle, Mode};
+use crate::platform;
 
 pub(crate) struct Real;
 
@@ -15,13 +15,7 @@ impl FileSystem for Real {
     fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn Handle>> {
         let file = match mode {
             Mode::Scratch => tempfile::tempfile_in(path)?,
-            _ => OpenOptions::new()
-                .read(true)
-                .write(mode != Mode::Read)
-                .create(matches!(mode, Mode::Create | Mode::CreatePrivate | Mode::Lock))
-                .truncate(matches!(mode, Mode::Create | Mode::CreatePrivate))
-                .mode(if mode == Mode::CreatePrivate { 0o600 } else { 0o666 })
-                .open(path)?,
+            _ => options_for(mode).open(path)?,
         };
         if mode == Mode::Lock {
             file.try_lock()?;
@@ -30,7 +24,7 @@ impl FileSystem for Real {
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        fs::rename(from, to)
+        platform::rename(from, to)
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
@@ -46,29 +40,42 @@ impl FileSystem for Real {
     }
 
     fn sync_directory(&self, path: &Path) -> io::Result<()> {
-        File::open(path)?.sync_all()
+        platform::sync_directory(path)
     }
 
     fn set_mode(&self, path: &Path, mode: u32) -> io::Result<()> {
-        fs::set_permissions(path, fs::Permissions::from_mode(mode))
+        platform::set_mode(path, mode)
     }
 
     fn copy_access(&self, from: &Path, to: &Path, copy: AccessCopy) -> io::Result<()> {
-        super::access::copy(from, to, copy)
+        platform::copy_access(from, to, copy)
     }
+}
+
+fn options_for(mode: Mode) -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options
+        .read(true)
+        .write(mode != Mode::Read)
+        .create(matches!(mode, Mode::Create | Mode::CreatePrivate | Mode::Lock))
+        .truncate(matches!(mode, Mode::Create | Mode::CreatePrivate));
+    if mode == Mode::CreatePrivate {
+        platform::create_private(&mut options);
+    }
+    options
 }
 
 impl Handle for File {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        FileExt::read_at(self, buffer, offset)
+        platform::read_at(self, buffer, offset)
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
-        FileExt::write_at(self, bytes, offset)
+        platform::write_at(self, bytes, offset)
     }
 
     fn version(&self) -> io::Result<FileVersion> {
-        self.metadata().map(|metadata| FileVersion::of(&metadata))
+        platform::status_of(self).map(FileVersion::of)
     }
 
     fn set_len(&self, len: u64) -> io::Result<()> {
@@ -87,17 +94,11 @@ impl Handle for File {
         unsafe { Mmap::map(self) }
     }
 
-    /// Without a flag to wait, this leaves any error for the next sync to report.
-    #[cfg(target_os = "linux")]
-    #[allow(unsafe_code)]
     fn write_back(&self, offset: u64, len: u64) {
-        let descriptor = std::os::fd::AsRawFd::as_raw_fd(self);
-        // SAFETY: the descriptor is open, and the call touches no memory of this process.
-        unsafe { libc::sync_file_range(descriptor, offset as _, len as _, libc::SYNC_FILE_RANGE_WRITE) };
+        platform::write_back(self, offset, len);
     }
 
-    #[cfg(target_os = "linux")]
     fn release(&self, offset: u64, len: u64) {
-        let _ = rustix::fs::fadvise(self, offset, std::num::NonZeroU64::new(len), rustix::fs::Advice::DontNeed);
+        platform::release(self, offset, len);
     }
 }

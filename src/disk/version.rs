@@ -1,8 +1,6 @@
 //! What tells that a file or an object has changed, without reading it.
 
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
-
+use crate::platform::FileStatus;
 use crate::value::Timestamp;
 
 /// The parts of a file's metadata that differ once it has been written to or replaced.
@@ -24,9 +22,8 @@ fn nanos(seconds: i64, nanos: i64) -> i128 {
 }
 
 impl FileVersion {
-    pub fn of(file: &Metadata) -> Self {
-        let times = [nanos(file.mtime(), file.mtime_nsec()), nanos(file.ctime(), file.ctime_nsec())];
-        Self { file: (file.dev(), file.ino()), len: file.len(), times, etag: None }
+    pub fn of(status: FileStatus) -> Self {
+        Self { file: status.identity, len: status.len, times: status.times, etag: None }
     }
 
     #[cfg(feature = "s3")]

@@ -11,13 +11,11 @@
 //!
 //! Caches are built before any row is loaded, so a build also has the shares of the store and of the wide row.
 
-use std::fs::read_to_string;
-use std::path::Path;
-
 use super::file::{JobFile, Place};
 use crate::batch::Account;
 use crate::disk::s3;
 use crate::lookup::{Caching, Room};
+use crate::platform::memory_limit;
 use crate::table::{Chunk, Format};
 
 /// What tests put in place of the machine's figures.
@@ -126,21 +124,4 @@ impl Resources {
     pub fn is_wide(&self, chunk: &Chunk) -> bool {
         chunk.bytes.len() + chunk.pending_bytes > self.room.usual / 2
     }
-}
-
-/// The least of the machine's memory and the limits of this process's control groups, on Linux.
-fn memory_limit() -> Option<u64> {
-    let total = read_to_string("/proc/meminfo").ok()?.split_whitespace().nth(1)?.parse::<u64>().ok()? << 10;
-    let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let limits = groups.lines().filter_map(|line| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-        let (root, file) = match controllers {
-            "" => ("/sys/fs/cgroup", "memory.max"),
-            "memory" => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
-            _ => return None,
-        };
-        let limit = |group: &Path| read_to_string(Path::new(root).join(group).join(file)).ok()?.trim().parse().ok();
-        Path::new(group.trim_start_matches('/')).ancestors().filter_map(limit).min()
-    });
-    limits.chain([total]).min()
 }

@@ -4,14 +4,13 @@ use std::ops::{Bound, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use memmap2::Advice;
-
 use super::cursor::{Cursor, Layer};
 use super::keys::{Key, Keys, Seed};
 use super::level::{levels, part_for, parts_within};
 use super::segment::{Segment, SegmentCursor};
 use crate::disk::record::Entry;
 use crate::error::Result;
+use crate::platform::Advice;
 
 pub(crate) struct Layers {
     seed: Seed,

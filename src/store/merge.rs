@@ -7,8 +7,6 @@
 use std::ops::{Bound, Range};
 use std::sync::Arc;
 
-use memmap2::Advice;
-
 use super::Store;
 use super::commit::Target;
 use super::cursor::Cursor;
@@ -18,6 +16,7 @@ use super::merge_policy::{Leeway, Level, MERGED_PER_FLUSHED, next_step};
 use super::segment::{Segment, SegmentCursor};
 use crate::disk::GoOn;
 use crate::error::{Error, ErrorKind, Result, StorageFault};
+use crate::platform::Advice;
 
 pub(super) type FailureHandler = Box<dyn Fn(&Error) + Send + Sync>;
 

@@ -1,6 +1,5 @@
 //! A store that starts as another was last published, and whose changes go when it is dropped.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -23,7 +22,7 @@ impl Store {
     /// Opens a store in a private temporary folder. It reads the segments of `original` where they are, if there is a
     /// store there, and neither locks nor changes it. Its bookmark is empty.
     pub(crate) fn scratch_copy(disk: &Disk, original: &Path, memory: usize) -> Result<Self> {
-        let folder = tempfile::Builder::new().prefix(".lkp-").permissions(PermissionsExt::from_mode(0o700)).tempdir();
+        let folder = crate::platform::private_folder_in(&std::env::temp_dir(), ".lkp-");
         let folder = folder.map_err(|cause| Error::io("write in", &std::env::temp_dir(), &cause))?;
         let mut segments = Vec::new();
         if let Some(snapshot) = Snapshot::open_if_present(disk, original)? {

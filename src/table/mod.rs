@@ -35,5 +35,5 @@ pub(crate) use spec::*;
 pub(crate) use text::RecordForms;
 #[cfg(feature = "cli")]
 pub(crate) use text::{NULL_WORDS, likely_names};
-pub(crate) use text::{Stream, TextEncoder, is_pipe};
+pub(crate) use text::{Stream, TextEncoder};
 pub(crate) use warnings::Warnings;

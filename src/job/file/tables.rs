@@ -7,8 +7,9 @@ use super::parameters::Parameters;
 use super::{finish_below_top, text_options};
 use crate::config::{Located, Report, Section, Text};
 use crate::disk::{resolve, s3};
+use crate::platform::is_pipe;
 use crate::table::database::{Relation, Source, Url};
-use crate::table::{Compression, Files, Format, Glob, PathColumns, check_regular, compression_of, format_of, is_pipe};
+use crate::table::{Compression, Files, Format, Glob, PathColumns, check_regular, compression_of, format_of};
 use crate::value::Type;
 
 pub(in crate::job) enum Place {

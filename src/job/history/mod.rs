@@ -16,6 +16,7 @@ use super::run::Bookmark;
 use super::summary::{grouped, rows};
 use super::{Job, Status, Summary};
 use crate::error::{ErrorKind, Result};
+use crate::platform::open_directory_lock;
 use crate::store::Snapshot;
 use crate::value::{Timestamp, Value};
 
@@ -120,10 +121,11 @@ pub(super) struct RunningSign {
 
 impl RunningSign {
     pub fn show(store: &Path) -> Self {
-        Self { _directory: File::open(store).ok().filter(|directory| directory.lock_shared().is_ok()) }
+        Self { _directory: open_directory_lock(store, true).ok().filter(|directory| directory.lock_shared().is_ok()) }
     }
 
     fn is_shown(store: &Path) -> bool {
-        File::open(store).is_ok_and(|directory| matches!(directory.try_lock(), Err(TryLockError::WouldBlock)))
+        open_directory_lock(store, false)
+            .is_ok_and(|directory| matches!(directory.try_lock(), Err(TryLockError::WouldBlock)))
     }
 }

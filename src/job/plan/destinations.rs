@@ -94,7 +94,7 @@ fn check_descriptors(file: &JobFile) -> Result<()> {
     // Each stage stays open for the whole run, and that of a database is opened a second time for the commit.
     let databases = file.outputs.iter().filter(|output| matches!(output.target, Target::Database { .. }));
     let needed = (file.outputs.len() + databases.count() + RESERVED) as u64;
-    match rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
+    match crate::platform::open_files_limit() {
         // The reserve is an estimate, so it does not refuse a job whose outputs are the smaller part.
         Some(limit) if needed > limit && file.outputs.len() > RESERVED => Err(Error::job(format!(
             "a job with {} outputs needs {needed} open files, and this process may have {limit}",

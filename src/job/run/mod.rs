@@ -100,7 +100,7 @@ pub(super) fn run(job: &Job) -> Result<(Summary, Unreported)> {
     let job = &Job { writes_to_terminal, ..job.clone() };
     // In a program that embeds lkp, the allocator is not lkp's to tune.
     if job.caller == crate::Caller::Command {
-        crate::disk::return_freed_buffers_from(file.memory / 64);
+        crate::platform::return_freed_buffers_from(file.memory / 64);
     }
     let context = Context { job, file: &file, resources: &Resources::new(&file, job.tuning), new_files };
     recover_and_run(context, &report).map_err(|error| match error.kind() {

@@ -21,6 +21,7 @@ use super::keys::Seed;
 use crate::disk::record::{self, Entry};
 use crate::disk::{File, prefetch};
 use crate::error::{Error, Result};
+use crate::platform::{self, Advice};
 
 const MAGIC: &[u8; 8] = b"lkp segm";
 
@@ -78,7 +79,7 @@ impl Segment {
     pub(super) fn open(file: &File, id: SegmentId, seed: Seed) -> Result<Self> {
         let (map, path) = (file.map()?, file.path());
         // Else, on a cold file, each of the two reads would bring in megabytes.
-        let _ = map.advise(memmap2::Advice::Random);
+        platform::advise(&map, Advice::Random);
         format::check_header(&map, MAGIC, path)?;
         if map.len() as u64 != id.len {
             return Err(Error::damaged(path, format_args!("it has {} bytes, and should have {}", map.len(), id.len)));
@@ -98,7 +99,7 @@ impl Segment {
             segment.part =
                 Some(Part { level: segment.section(0)?.u64_at(0)?, last_key: last.unwrap_or_default().0.into() });
         }
-        segment.advise(memmap2::Advice::Normal);
+        segment.advise(Advice::Normal);
         Ok(segment)
     }
 
@@ -160,9 +161,8 @@ impl Segment {
         Section { blocks: &self.blocks, start, words: self.blocks.map[start..range.end as usize].as_chunks().0 }
     }
 
-    pub(super) fn advise(&self, advice: memmap2::Advice) {
-        // Advice changes speed only.
-        let _ = self.blocks.map.advise(advice);
+    pub(super) fn advise(&self, advice: Advice) {
+        platform::advise(&self.blocks.map, advice);
     }
 
     /// Checks every byte, and that the records are whole and in order.

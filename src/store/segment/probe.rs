@@ -98,7 +98,7 @@ impl Segment {
         let request = |offset: usize| {
             for offset in [offset, self.blocks.checksum_offset(offset)] {
                 if offset < self.blocks.map.len() {
-                    let _ = self.blocks.map.advise_range(memmap2::Advice::WillNeed, offset, 1);
+                    crate::platform::request_page(&self.blocks.map, offset);
                 }
             }
         };

@@ -1,10 +1,9 @@
 //! PostgreSQL's password file, `.pgpass`, by the rules that libpq documents.
 
-use std::ffi::CStr;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use super::url::Settings;
+use crate::platform;
 
 pub(super) struct PasswordFile {
     pub path: PathBuf,
@@ -21,7 +20,7 @@ impl PasswordFile {
         if !metadata.is_file() {
             return Err(ignored("it is not a plain file"));
         }
-        if metadata.permissions().mode() & 0o077 != 0 {
+        if platform::is_open_to_others(&metadata) {
             return Err(ignored("other users have access to it; `chmod 600` takes that away"));
         }
         let bytes = std::fs::read(&path).map_err(|cause| ignored(&format!("it cannot be read ({cause})")))?;
@@ -30,7 +29,8 @@ impl PasswordFile {
 
     /// The password of the first line that matches. `settings` must have a single port.
     pub fn password(&self, host: &str, settings: &Settings) -> Option<String> {
-        let user = settings.get("user").cloned().or_else(system_user).unwrap_or_default();
+        // If the settings have no user, the client gives the server the name of the system's.
+        let user = settings.get("user").cloned().or_else(platform::user_name).unwrap_or_default();
         let wanted = [host, settings.get("port")?, settings.get("dbname").unwrap_or(&user), &user];
         let password_in = |mut line: &str| {
             for wanted in wanted {
@@ -56,19 +56,6 @@ fn first_field(line: &str) -> (String, Option<&str>) {
         }
     }
     (field, None)
-}
-
-/// The name that the client gives the server if the settings have none.
-#[allow(unsafe_code)]
-fn system_user() -> Option<String> {
-    let (mut entry, mut found, mut strings) =
-        (std::mem::MaybeUninit::uninit(), std::ptr::null_mut(), vec![0; 16 << 10]);
-    // SAFETY: The call writes only to the entry and to `strings`, whose length it is given. If it sets `found`, that
-    // points to the filled entry, whose name is a C string within `strings`.
-    unsafe {
-        libc::getpwuid_r(libc::geteuid(), entry.as_mut_ptr(), strings.as_mut_ptr(), strings.len(), &raw mut found);
-        Some(CStr::from_ptr(found.as_ref()?.pw_name).to_string_lossy().into_owned())
-    }
 }
 
 #[cfg(test)]

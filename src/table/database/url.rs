@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::connection_string::ConnectionString;
 use crate::error::{Error, Result};
+use crate::platform::canonicalize;
 
 /// The connection settings that a PostgreSQL URL may hold, and the variables that fill in for them.
 const SETTINGS: [(&str, &str); 13] = [
@@ -127,8 +128,8 @@ fn sqlite(file: &str, base: &Path) -> Result<Url> {
     let path = base.join(file);
     let path = std::path::absolute(&path).map_err(|cause| Error::io("find", &path, &cause))?;
     // Two spellings of one file must be equal, so that their outputs share a transaction.
-    let in_real_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    let path = path.canonicalize().ok().or_else(in_real_folder).unwrap_or_else(|| path.clone());
+    let in_real_folder = || Some(canonicalize(path.parent()?).ok()?.join(path.file_name()?));
+    let path = canonicalize(&path).ok().or_else(in_real_folder).unwrap_or_else(|| path.clone());
     Ok(Url { name: format!("sqlite:{}", file.trim_start_matches("./")), place: Place::Sqlite(path) })
 }
 

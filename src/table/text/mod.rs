@@ -53,6 +53,6 @@ pub(super) use raw::RawRows;
 pub(super) use reader::TextReader;
 pub(crate) use record_form::RecordForms;
 pub(crate) use rejects::open_rejects;
-pub(crate) use stream::{Stream, is_pipe};
+pub(crate) use stream::Stream;
 
 use super::shape::MAX_COLUMNS;

@@ -1,28 +1,19 @@
 //! Standard input and pipes, read so that a run is never stuck waiting for a writer that has nothing to say.
 
 use std::io::{self, Read};
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{Mode, OFlags};
-
 use crate::error::{Error, ErrorKind, Result};
+use crate::platform::Pipe;
 
 /// How long rows wait for more input to share their chunk.
 pub(super) const PATIENCE: Duration = Duration::from_millis(15);
 
 /// The decoder of text reads this many bytes at once to look for a byte order mark, and cannot be stopped halfway.
 const MARK_LEN: usize = 3;
-
-/// Whether a path names a pipe, as `mkfifo` and a shell's `<(…)` make them.
-pub(crate) fn is_pipe(path: &Path) -> bool {
-    path.metadata().is_ok_and(|about| about.file_type().is_fifo())
-}
 
 /// How a run reads standard input or a pipe. Clones share the flags.
 #[derive(Clone, Debug, Default)]
@@ -45,27 +36,23 @@ impl Stream {
 
     /// Opens the pipe, or else standard input. Its reads fail with `WouldBlock` if no input comes within [`PATIENCE`].
     pub(super) fn open(&self, pipe: Option<&Path>) -> Result<impl Read + Send + use<>> {
-        // An ordinary open would wait for the pipe's writer, and no interrupt would end that wait.
-        let open = |path| {
-            rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())
-                .map_err(|cause| Error::io("open", path, &cause.into()))
+        let input = match pipe {
+            Some(path) => Pipe::open(path).map_err(|cause| Error::io("open", path, &cause))?,
+            None => Pipe::standard_input(),
         };
-        Ok(OpenStream { stream: self.clone(), pipe: pipe.map(open).transpose()?, bytes_read: 0 })
+        Ok(OpenStream { stream: self.clone(), input, bytes_read: 0 })
     }
 }
 
 struct OpenStream {
     stream: Stream,
-    pipe: Option<OwnedFd>,
+    input: Pipe,
     bytes_read: usize,
 }
 
 impl Read for OpenStream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        // The descriptor is read directly, because a poll would not see what the standard library has buffered.
-        let (stdin, timeout) = (io::stdin(), Timespec { tv_sec: 0, tv_nsec: PATIENCE.subsec_nanos().into() });
-        let input = self.pipe.as_ref().map_or(stdin.as_fd(), AsFd::as_fd);
-        while poll(&mut [PollFd::new(&input, PollFlags::IN)], Some(&timeout))? == 0 {
+        while !self.input.wait(PATIENCE)? {
             if self.stream.interrupt.load(Relaxed) || self.stream.is_abandoned.load(Relaxed) {
                 return Err(Error::new(ErrorKind::Interrupted, "interrupted").into());
             }
@@ -73,7 +60,7 @@ impl Read for OpenStream {
                 return Err(io::ErrorKind::WouldBlock.into());
             }
         }
-        let read = rustix::io::read(input, buffer)?;
+        let read = self.input.read(buffer)?;
         self.bytes_read = self.bytes_read.saturating_add(read);
         Ok(read)
     }

@@ -13,7 +13,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use durable_state::{Change, DurableState, Inode};
 use memmap2::Mmap;
-use rustix::io::Errno;
 
 use crate::disk::real::Real;
 use crate::disk::{AccessCopy, Disk, FileSystem, FileVersion, Handle, Mode};
@@ -79,7 +78,7 @@ impl State {
             return Err(io::Error::other("the simulated process is dead"));
         }
         if self.full && matches!(call, Call::Write | Call::Create) {
-            return Err(Errno::NOSPC.into());
+            return Err(error_of(Fault::Full));
         }
         let due = self.planned.take_if(|(nth, fault)| *nth <= self.calls.len() && fault.applies_to(call));
         self.calls.push(call);
@@ -100,7 +99,7 @@ impl State {
 }
 
 fn error_of(fault: Fault) -> io::Error {
-    if fault == Fault::Full { Errno::NOSPC } else { Errno::IO }.into()
+    if fault == Fault::Full { io::ErrorKind::StorageFull.into() } else { io::Error::other("Input/output error") }
 }
 
 /// Files that were made behind its back count as synced.

@@ -3,10 +3,10 @@
 //! The library is loaded at the first connection. So lkp builds and starts without it, and finds the drivers and data
 //! sources that the system's other programs find. The crates for ODBC can only link it.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 use std::sync::OnceLock;
 
-const LIBRARY: &CStr = if cfg!(target_os = "macos") { c"libodbc.2.dylib" } else { c"libodbc.so.2" };
+use crate::platform::OdbcLibrary;
 
 pub type Handle = *mut c_void;
 pub type Pointer = *mut c_void;
@@ -101,19 +101,9 @@ static FUNCTIONS: OnceLock<Functions> = OnceLock::new();
 /// Loads the library, which then stays loaded. The error is the loader's message.
 pub fn load() -> Result<(), String> {
     if FUNCTIONS.get().is_none() {
-        // SAFETY: The name is a C string.
-        let library = found(unsafe { libc::dlopen(LIBRARY.as_ptr(), libc::RTLD_NOW) })?;
-        let _ = FUNCTIONS.set(Functions::find(library)?);
+        let _ = FUNCTIONS.set(Functions::find(&OdbcLibrary::load()?)?);
     }
     Ok(())
-}
-
-/// Takes what the loader has just returned.
-fn found(address: Pointer) -> Result<Pointer, String> {
-    // SAFETY: After a failure, `dlerror` gives this thread a C string that lasts until its next call to the loader.
-    let message =
-        || unsafe { libc::dlerror().as_ref().map(|text| CStr::from_ptr(text).to_string_lossy().into_owned()) };
-    if address.is_null() { Err(message().unwrap_or_default()) } else { Ok(address) }
 }
 
 /// Declares functions of the library. Until it is [loaded](load), each of them fails.
@@ -121,16 +111,16 @@ macro_rules! functions {
     ($(fn $name:ident($($argument:ident: $ty:ty),* $(,)?);)*) => {
         #[allow(non_snake_case)]
         struct Functions {
-            $($name: unsafe extern "C" fn($($ty),*) -> Code,)*
+            $($name: unsafe extern "system" fn($($ty),*) -> Code,)*
         }
 
         impl Functions {
-            fn find(library: Pointer) -> Result<Self, String> {
-                // SAFETY: The library is loaded, each name ends with a NUL, and each type is the standard's.
+            fn find(library: &OdbcLibrary) -> Result<Self, String> {
+                // SAFETY: The library stays loaded, and each type is the standard's.
                 unsafe {
                     Ok(Self {
-                        $($name: std::mem::transmute::<Pointer, unsafe extern "C" fn($($ty),*) -> Code>(
-                            found(libc::dlsym(library, concat!(stringify!($name), "\0").as_ptr().cast()))?,
+                        $($name: std::mem::transmute::<Pointer, unsafe extern "system" fn($($ty),*) -> Code>(
+                            library.function(stringify!($name))?,
                         ),)*
                     })
                 }

@@ -1,0 +1,40 @@
+//! The calls that differ between operating systems. Each system's folder offers the same names, and no other module
+//! calls the system except through the standard library.
+
+#[cfg(unix)]
+mod unix;
+
+#[cfg(unix)]
+pub(crate) use unix::*;
+
+/// What the system knows of a file without reading it.
+pub(crate) struct FileStatus {
+    /// The device, and the file's number on it.
+    pub identity: (u64, u64),
+    pub len: u64,
+    /// When the content and when the metadata last changed, in nanoseconds since 1970.
+    pub times: [i128; 2],
+}
+
+/// When the permissions of a file are copied to the one that will replace it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AccessCopy {
+    /// The new file is not finished, so its owner must be able to open it again and write.
+    Writable,
+    /// The copy is exact, and synced.
+    Final,
+}
+
+/// Why no new file can be renamed to a path.
+pub(crate) struct Obstacle {
+    pub reason: &'static str,
+    pub hint: &'static str,
+}
+
+/// The order in which a map is about to be read.
+#[derive(Clone, Copy)]
+pub(crate) enum Advice {
+    Normal,
+    Random,
+    Sequential,
+}

@@ -1,0 +1,25 @@
+//! The process's signals, limits and user.
+
+use std::ffi::CStr;
+
+/// The signals that ask a run to stop at a checkpoint.
+#[cfg(feature = "cli")]
+pub(crate) const STOP_SIGNALS: [std::ffi::c_int; 2] = [libc::SIGINT, libc::SIGTERM];
+
+/// How many files the process may have open, if there is a limit.
+pub(crate) fn open_files_limit() -> Option<u64> {
+    rustix::process::getrlimit(rustix::process::Resource::Nofile).current
+}
+
+/// The name of the user that the process runs as.
+#[allow(unsafe_code)]
+pub(crate) fn user_name() -> Option<String> {
+    let (mut entry, mut found, mut strings) =
+        (std::mem::MaybeUninit::uninit(), std::ptr::null_mut(), vec![0; 16 << 10]);
+    // SAFETY: The call writes only to the entry and to `strings`, whose length it is given. If it sets `found`, that
+    // points to the filled entry, whose name is a C string within `strings`.
+    unsafe {
+        libc::getpwuid_r(libc::geteuid(), entry.as_mut_ptr(), strings.as_mut_ptr(), strings.len(), &raw mut found);
+        Some(CStr::from_ptr(found.as_ref()?.pw_name).to_string_lossy().into_owned())
+    }
+}
