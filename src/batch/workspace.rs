@@ -1,5 +1,9 @@
 //! The memory in which the values of some rows are computed.
 
+use std::any::Any;
+use std::cell::OnceCell;
+use std::sync::Arc;
+
 use super::Fault;
 use crate::value::Arena;
 
@@ -7,11 +11,18 @@ use crate::value::Arena;
 pub(crate) struct Workspace {
     pub arena: Arena,
     room: usize,
+    kept: OnceCell<Box<Kept>>,
+}
+
+/// A list that only grows, so that what is in it can be borrowed while more is added.
+struct Kept {
+    value: Arc<dyn Any + Send + Sync>,
+    next: OnceCell<Box<Kept>>,
 }
 
 impl Workspace {
     pub fn new(room: usize) -> Self {
-        Self { arena: Arena::new(), room }
+        Self { arena: Arena::new(), room, kept: OnceCell::new() }
     }
 
     /// For work on a single row whose size nothing else limits.
@@ -25,7 +36,19 @@ impl Workspace {
         if self.arena.allocated_bytes() / 2 > room {
             self.arena = Arena::new();
         }
-        self.room = room;
+        (self.room, self.kept) = (room, OnceCell::new());
+    }
+
+    /// Keeps something that values may point into, for as long as they last.
+    pub fn keep<T: Any + Send + Sync>(&self, value: Arc<T>) -> &T {
+        let mut link = &self.kept;
+        loop {
+            let kept = link.get_or_init(|| Box::new(Kept { value: value.clone(), next: OnceCell::new() }));
+            if let Some(same) = kept.value.downcast_ref().filter(|kept| std::ptr::eq(*kept, &*value)) {
+                return same;
+            }
+            link = &kept.next;
+        }
     }
 
     pub fn room(&self) -> usize {

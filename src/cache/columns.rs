@@ -4,7 +4,7 @@ use super::layout::{Codec, LAST, Record};
 use crate::batch::{Values, Vector};
 use crate::error::Result;
 use crate::store::{Keys, Seed};
-use crate::value::{Arena, Datum, Type, Value, key, row, varint};
+use crate::value::{Arena, Date, Datum, Type, Value, key, row, varint};
 
 /// A row that is in no cache, encoded as if it were, so that it can be decoded together with those that are.
 pub(crate) struct OwnedRecord {
@@ -90,11 +90,23 @@ impl Codec {
             };
             let Fields { bodies, nulls } = fields[field].take()?;
             match self.is_in_key(column) {
+                true if ty == Type::Int => key_ints(bodies, arena),
                 true => from_each(values.len(), |row| key::read(&mut { bodies[row] }, ty, arena), arena),
                 false => decode(bodies, nulls, ty, arena),
             }
         };
         wanted.iter().map(|&wanted| column(wanted).ok_or_else(|| self.damaged())).collect()
+    }
+
+    /// Like [`Codec::read_columns`], for whole records.
+    pub(super) fn columns_of<'a>(
+        &self,
+        records: &[Record<'a>],
+        wanted: &[usize],
+        arena: &'a Arena,
+    ) -> Result<Vec<Vector<'a>>> {
+        let values = Vec::from_iter(records.iter().map(|record| record.value));
+        self.read_columns(&values, |nth| records[nth].key, wanted, arena)
     }
 
     fn read_key_column<'a>(&self, key: &[u8], column: usize, arena: &'a Arena) -> Option<Datum<'a>> {
@@ -131,9 +143,12 @@ pub(super) fn decode<'a>(bodies: &'a [&'a [u8]], nulls: &'a [bool], ty: Type, ar
     let values = match ty {
         Type::String => Values::String(bodies),
         Type::Binary => Values::Binary(bodies),
-        Type::Int => Values::Int(read_ints(bodies, nulls, row::read_int, arena)?),
+        Type::Int => Values::Int(read_each(bodies, nulls, 0, row::read_int, arena)?),
+        Type::Date => {
+            Values::Date(read_each(bodies, nulls, Date::MIN, |it| Date::from_days(row::read_int(it)?), arena)?)
+        }
         Type::Decimal { scale, .. }
-            if let Some(digits) = read_ints(bodies, nulls, |body| row::read_small_decimal(body, scale), arena) =>
+            if let Some(digits) = read_each(bodies, nulls, 0, |body| row::read_small_decimal(body, scale), arena) =>
         {
             Values::SmallDecimal(digits, scale)
         }
@@ -146,17 +161,30 @@ pub(super) fn decode<'a>(bodies: &'a [&'a [u8]], nulls: &'a [bool], ty: Type, ar
     Some(Vector::new(values, nulls))
 }
 
-fn read_ints<'a>(
+/// A vector of the ints that these search keys hold.
+fn key_ints<'a>(keys: &[&'a [u8]], arena: &'a Arena) -> Option<Vector<'a>> {
+    let (ints, nulls) = (arena.alloc_slice_fill_copy(keys.len(), 0), arena.alloc_slice_fill_copy(keys.len(), false));
+    for ((int, is_null), key) in ints.iter_mut().zip(&mut *nulls).zip(keys) {
+        match key::read(&mut { *key }, Type::Int, arena)? {
+            Datum::Int(value) => *int = value,
+            _ => *is_null = true,
+        }
+    }
+    Some(Vector::new(Values::Int(ints), nulls))
+}
+
+fn read_each<'a, T: Copy>(
     bodies: &[&[u8]],
     nulls: &[bool],
-    read: impl Fn(&[u8]) -> Option<i64>,
+    placeholder: T,
+    read: impl Fn(&[u8]) -> Option<T>,
     arena: &'a Arena,
-) -> Option<&'a [i64]> {
-    let ints = arena.alloc_slice_fill_copy(bodies.len(), 0);
-    for ((int, body), _) in ints.iter_mut().zip(bodies).zip(nulls).filter(|(_, is_null)| !**is_null) {
-        *int = read(body)?;
+) -> Option<&'a [T]> {
+    let values = arena.alloc_slice_fill_copy(bodies.len(), placeholder);
+    for ((value, body), _) in values.iter_mut().zip(bodies).zip(nulls).filter(|(_, is_null)| !**is_null) {
+        *value = read(body)?;
     }
-    Some(ints)
+    Some(values)
 }
 
 fn from_each<'a>(rows: usize, value: impl Fn(usize) -> Option<Datum<'a>>, arena: &'a Arena) -> Option<Vector<'a>> {

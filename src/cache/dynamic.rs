@@ -7,7 +7,7 @@
 
 use super::definition::Tally;
 use super::layout::{Codec, LAST, Record};
-use crate::batch::{Fault, Values, Vector, Workspace};
+use crate::batch::{Fault, Vector, Workspace};
 use crate::error::Result;
 use crate::store::{CacheId, Key, Store};
 use crate::value::{Arena, Datum, Equality, Type, key, row, varint};
@@ -26,19 +26,26 @@ impl<'a> Cell<'a> {
         Self(arena.alloc_slice_copy(scratch))
     }
 
-    /// A cell for each row of a vector.
-    pub fn of_each(vector: &Vector<'a>, arena: &'a Arena) -> &'a [Self] {
-        let mut bytes = Vec::with_capacity(vector.text_len() + 10 * vector.len());
-        let mut end_of = |value| {
-            row::write(value, &mut bytes);
+    /// A cell for each row of a vector that is not skipped.
+    pub fn of_each(vector: &Vector<'a>, is_skipped: &[bool], arena: &'a Arena) -> &'a [Option<Self>] {
+        // Whether a row is skipped cannot be predicted, so every row is written and only a wanted one is kept.
+        let (mut rows, mut count) = (vec![0; is_skipped.len()], 0);
+        for (row, &is_skipped) in is_skipped.iter().enumerate() {
+            rows[count] = row;
+            count += usize::from(!is_skipped);
+        }
+        let mut bytes = Vec::with_capacity(16 * count);
+        let end_of = |&row: &usize| {
+            row::write(vector.get(row, arena), &mut bytes);
             bytes.len()
         };
-        let ends: Vec<usize> = match (vector.values, vector.nulls) {
-            (Values::String(texts), None) => texts.iter().map(|text| end_of(Datum::String(text))).collect(),
-            _ => (0..vector.len()).map(|row| end_of(vector.get(row, arena))).collect(),
-        };
-        let (bytes, mut start) = (&*arena.alloc_slice_copy(&bytes), 0);
-        arena.alloc_slice_fill_iter(ends.iter().map(|&end| Self(&bytes[std::mem::replace(&mut start, end)..end])))
+        let ends = Vec::from_iter(rows[..count].iter().map(end_of));
+        let (bytes, cells, mut start) =
+            (&*arena.alloc_slice_copy(&bytes), arena.alloc_slice_fill_copy(rows.len(), None), 0);
+        for (&row, end) in rows.iter().zip(ends) {
+            cells[row] = Some(Self(&bytes[std::mem::replace(&mut start, end)..end]));
+        }
+        cells
     }
 
     /// A cell that was stored on its own, as the whole value of a key.
@@ -76,13 +83,9 @@ impl Codec {
 
     /// One column of a dynamic cache's record, which must not be one that only the key holds.
     #[inline]
-    pub fn read_column<'a>(&self, mut value: &'a [u8], column: usize, arena: &'a Arena) -> Result<Datum<'a>> {
-        varint::read(&mut value);
-        let skipped =
-            self.field_of(column).and_then(|field| (0..field).try_for_each(|_| row::skip(&mut value).map(drop)));
-        skipped
-            .and_then(|()| row::read(&mut value, self.layout().columns[column].ty, arena))
-            .ok_or_else(|| self.damaged())
+    pub fn read_column<'a>(&self, value: &'a [u8], column: usize, arena: &'a Arena) -> Result<Datum<'a>> {
+        let cells = self.field_of(column).and_then(|field| cells_from(value, field));
+        self.decode(column, Cell(cells.ok_or_else(|| self.damaged())?), arena)
     }
 
     /// Whether two cells of a column hold equal values.
@@ -105,20 +108,54 @@ impl Codec {
             _ => Ok(false),
         }
     }
+}
 
-    /// Whether a record of a dynamic cache is the newest of its key, and open if the cache has a history.
-    #[inline]
-    pub fn is_present(&self, record: Record<'_>, arena: &Arena) -> Result<bool> {
-        match self.layout().versioning() {
-            _ if record.key.last() != Some(&LAST) => Ok(false),
+/// The cells of a record's value, from one field on.
+#[inline(always)]
+fn cells_from(mut value: &[u8], field: usize) -> Option<&[u8]> {
+    varint::read(&mut value);
+    (0..field).try_for_each(|_| row::skip(&mut value).map(drop)).map(|()| value)
+}
+
+/// Tells the records of a dynamic cache that are the newest of their keys, and open if the cache has a history.
+pub(crate) struct Presence<'c> {
+    codec: &'c Codec,
+    /// In a history, the field that says whether a version is open, and the cell that lkp gives it if it is.
+    open: Option<(usize, Vec<u8>)>,
+    arena: Arena,
+}
+
+impl<'c> Presence<'c> {
+    pub fn new(codec: &'c Codec) -> Self {
+        let open = codec.layout().versioning().and_then(|history| {
+            let mut cell = Vec::new();
+            row::write(history.open_value(), &mut cell);
+            Some((codec.field_of(history.deciding_column())?, cell))
+        });
+        Self { codec, open, arena: Arena::new() }
+    }
+
+    #[inline(always)]
+    pub fn holds_for(&mut self, record: Record<'_>) -> Result<bool> {
+        let is_open = |(field, open): &(usize, Vec<u8>)| {
+            let cell = cells_from(record.value, *field).and_then(|cells| cells.get(..open.len()));
+            cell.is_some_and(|cell| crate::disk::record::same(cell, open))
+        };
+        Ok(record.key.last() == Some(&LAST) && (self.open.as_ref().is_some_and(is_open) || self.decide(record)?))
+    }
+
+    fn decide(&mut self, record: Record<'_>) -> Result<bool> {
+        self.arena.reset();
+        let (codec, layout, arena) = (self.codec, self.codec.layout(), &self.arena);
+        match layout.versioning() {
             // Only the newest version can be open.
-            Some(history) => Ok(history.is_open(self.read_column(record.value, history.deciding_column(), arena)?)),
+            Some(history) => Ok(history.is_open(codec.read_column(record.value, history.deciding_column(), arena)?)),
             // An ordinal may end in the same byte.
             None => {
-                let (mut suffix, columns) = (record.key, &self.layout().columns);
+                let mut suffix = record.key;
                 let skipped =
-                    self.layout().key.iter().all(|&at| key::read(&mut suffix, columns[at].ty, arena).is_some());
-                if skipped { Ok(suffix == [LAST]) } else { Err(self.damaged()) }
+                    layout.key.iter().all(|&at| key::read(&mut suffix, layout.columns[at].ty, arena).is_some());
+                if skipped { Ok(suffix == [LAST]) } else { Err(codec.damaged()) }
             }
         }
     }

@@ -64,6 +64,14 @@ impl Versioning {
         }
     }
 
+    /// What lkp puts in the deciding column of an open version.
+    pub fn open_value(&self) -> Datum<'_> {
+        match (&self.period, &self.current) {
+            (Some(period), _) => period.open_to(),
+            (None, flag) => flag.as_ref().map_or(Datum::Null, |flag| flag.value(true)),
+        }
+    }
+
     #[inline]
     pub fn is_open(&self, value: Datum<'_>) -> bool {
         match (&self.period, &self.current) {

@@ -115,6 +115,12 @@ impl Record<'_> {
         self.value.first().is_some_and(|lowest| lowest & 1 == 1)
     }
 
+    /// The number of the group in a range index whose first row has this value.
+    #[inline]
+    pub fn group_number(value: &[u8]) -> usize {
+        (Record { key: &[], value }.header() >> 1) as usize
+    }
+
     /// How many rows come before the newest row of a dynamic group, which has this value.
     #[inline]
     pub fn earlier_rows(value: &[u8]) -> u64 {

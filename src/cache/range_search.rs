@@ -172,7 +172,7 @@ impl<'a> RangeIndex<'a> {
     /// The rows of the group whose first record this is.
     #[inline]
     pub fn group(&self, first: Record<'_>) -> Result<Range<usize>> {
-        let group = (first.header() >> 1) as usize;
+        let group = Record::group_number(first.value);
         Ok(self.groups.u64_at(group)? as usize..self.groups.u64_at(group + 1)? as usize)
     }
 

@@ -100,10 +100,22 @@ pub(super) struct Run {
     /// How to write progress, warnings and errors on standard error
     #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
     pub log_format: LogFormat,
+    /// For the benchmarks: print the seconds of each serial activity
+    #[arg(long, hide = true)]
+    time_serial_work: bool,
 }
 
 impl Run {
     pub fn execute(self) -> Result<()> {
+        if !self.time_serial_work {
+            return self.run_jobs();
+        }
+        let (outcome, times) = crate::disk::serial::measure(|| self.run_jobs());
+        let fields = times.map(|(activity, seconds)| (format!("{activity:?}").to_lowercase(), seconds.into()));
+        outcome.and_then(|()| print_json(None, Value::Object(fields.into_iter().collect())))
+    }
+
+    fn run_jobs(&self) -> Result<()> {
         let jobs = self.jobs().map_err(|error| self.report_failure(None, error))?;
         // If a later job fails, the whole command is repeated, and the earlier jobs must take that for a retry.
         let mut finished: Vec<Unreported> = Vec::new();

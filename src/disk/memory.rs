@@ -1,4 +1,4 @@
-//! Large buffers that are read at random: how they grow, and how the waits for them are shortened.
+//! Large buffers: how they grow, and which pages they get.
 
 use std::sync::atomic::AtomicU64;
 
@@ -22,6 +22,11 @@ impl Zeroed {
     }
 }
 
+/// A buffer that starts at a page. Huge pages let the disk take it in a few large pieces.
+pub(super) fn aligned_buffer(len: usize) -> std::io::Result<MmapMut> {
+    MmapMut::map_anon(len).inspect(crate::platform::ask_for_huge_pages_in)
+}
+
 /// Makes room for `more` items. The capacity doubles, but passes `most` only as far as it must.
 pub(crate) fn reserve_within<T>(items: &mut Vec<T>, more: usize, most: usize) {
     /// Leaves an allocator room for its header.
@@ -38,26 +43,17 @@ pub(crate) fn reserve_within<T>(items: &mut Vec<T>, more: usize, most: usize) {
     }
 }
 
+/// A table that is read at random. It gets huge pages, which it would not if the allocator had cleared it.
+pub(crate) fn zeros<T: Copy + Default>(len: usize) -> Vec<T> {
+    let mut items = Vec::with_capacity(len);
+    use_huge_pages(&mut items);
+    items.resize(len, T::default());
+    items
+}
+
 /// Asks for huge pages under the part of a large buffer that has not been touched yet.
 pub(crate) fn use_huge_pages<T>(items: &mut Vec<T>) {
     if items.capacity() * size_of::<T>() >= 2 * HUGE_PAGE {
         crate::platform::ask_for_huge_pages(items);
-    }
-}
-
-/// Starts loading `items[index]` into the cache. The index may be out of bounds.
-#[inline(always)]
-#[allow(unsafe_code, unused_variables)]
-pub(crate) fn prefetch<T>(items: &[T], index: usize) {
-    let address = items.as_ptr().wrapping_add(index);
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has SSE, and a prefetch neither faults nor changes anything, whatever the address.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch neither faults nor changes anything, whatever the address.
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
 }

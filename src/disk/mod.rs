@@ -7,13 +7,16 @@ mod fingerprint;
 mod memory;
 mod observer;
 mod pool;
+mod processor;
 pub(crate) mod real;
 pub(crate) mod record;
 pub(crate) mod s3;
+pub(crate) mod serial;
 pub(crate) mod sort;
 mod spool;
 mod threads;
 mod version;
+mod write_behind;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -25,12 +28,14 @@ pub(crate) use backlog::Chore;
 pub(crate) use destination::{check_replaceable, is_standard_output, resolve};
 pub(crate) use fingerprint::Fingerprint;
 use memmap2::Mmap;
-pub(crate) use memory::{HUGE_PAGE, Zeroed, prefetch, reserve_within, use_huge_pages};
+pub(crate) use memory::{HUGE_PAGE, Zeroed, reserve_within, use_huge_pages, zeros};
 pub(crate) use observer::{Observed, Observer};
 pub(crate) use pool::Background;
+pub(crate) use processor::{copy_short, prefetch, with_new_instructions};
 pub(crate) use spool::{Scratch, Spool};
-pub(crate) use threads::{GoOn, InOrder, Interrupt, STACK, Ticket, Workers, in_parallel, lock, lock_soon};
+pub(crate) use threads::{GoOn, InOrder, Interrupt, STACK, Shelf, Ticket, Workers, in_parallel, lock, lock_soon};
 pub(crate) use version::FileVersion;
+pub(crate) use write_behind::WriteBehind;
 
 use crate::error::{Error, Result};
 use crate::platform;
@@ -79,6 +84,8 @@ pub(crate) trait Handle: Send + Sync {
     fn write_back(&self, _offset: u64, _len: u64) {}
     /// Like [`Handle::write_back`], and lets go of the range's clean pages.
     fn release(&self, _offset: u64, _len: u64) {}
+    /// Has the next writes go past the page cache, or through it again. A system that cannot do so ignores it.
+    fn bypass_cache(&self, _bypasses: bool) {}
 }
 
 /// A [`FileSystem`] whose errors name their file. It also reads the objects of S3.
@@ -256,6 +263,18 @@ impl File {
             }
         }
         Ok(())
+    }
+
+    /// Like [`File::write_at`], for aligned bytes that are not read again soon. No other write may be under way.
+    pub fn write_past_cache(&self, bytes: &[u8], offset: u64) -> Result<()> {
+        self.handle.bypass_cache(true);
+        let written = self.write_at(bytes, offset);
+        self.handle.bypass_cache(false);
+        match written {
+            // Each file system has its own rule for alignment, and the rest of a short write keeps to none.
+            Err(error) if error.io_kind() == Some(io::ErrorKind::InvalidInput) => self.write_at(bytes, offset),
+            other => other,
+        }
     }
 
     pub fn version(&self) -> Result<FileVersion> {

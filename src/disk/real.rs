@@ -101,4 +101,8 @@ impl Handle for File {
     fn release(&self, offset: u64, len: u64) {
         platform::release(self, offset, len);
     }
+
+    fn bypass_cache(&self, bypasses: bool) {
+        platform::bypass_cache(self, bypasses);
+    }
 }

@@ -1,6 +1,8 @@
 //! Work that several threads share.
 
+use std::collections::VecDeque;
 use std::io::Read;
+use std::ops::{Deref, DerefMut};
 use std::panic::resume_unwind;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -8,6 +10,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::Builder;
 use std::time::{Duration, Instant};
 
+use super::serial::{Activity, Timed};
 use crate::error::{Error, ErrorKind, Result};
 
 /// The stack of a thread that sorts, encodes or writes. It counts against the memory of that work.
@@ -19,6 +22,7 @@ pub(crate) fn in_parallel<T: Send>(threads: usize, work: impl Fn() -> T + Sync) 
 }
 
 fn on_threads<T: Send>(threads: usize, builder: impl Fn() -> Builder, work: impl Fn() -> T + Sync) -> Vec<T> {
+    let _timed = (threads > 1).then(|| Activity::Parallel.begin());
     std::thread::scope(|scope| {
         // Where the system refuses a thread, the others do its share.
         let others: Vec<_> = (1..threads).filter_map(|_| builder().spawn_scoped(scope, &work).ok()).collect();
@@ -109,7 +113,7 @@ impl Workers<'_> {
                 if *lock(&line.first_failed) != usize::MAX {
                     return Ok(());
                 }
-                let (claim, claimed) = &mut *guard;
+                let ((claim, claimed), timed) = (&mut *guard, Activity::Reading.begin());
                 let mut ticket = Ticket { number: *claimed, line: &line, is_done: false };
                 let failed = |error| (ticket.number, error);
                 let Some(task) = (self.go_on)().and_then(|()| claim(&mut state)).map_err(failed)? else {
@@ -117,7 +121,7 @@ impl Workers<'_> {
                     return Ok(());
                 };
                 *claimed += 1;
-                drop(guard);
+                drop((timed, guard));
                 work(&ticket, task, &mut state).map_err(failed)?;
                 ticket.is_done = true;
             }
@@ -134,6 +138,29 @@ impl Workers<'_> {
         work: impl Fn(&Ticket<'_>, T, &mut S) -> Result<()> + Sync,
     ) -> Result<()> {
         self.at_most(tasks.len()).run(|_| Ok(tasks.next()), work)
+    }
+}
+
+/// One item for each thread, of which a thread borrows the one that has been idle longest. So the items get about the
+/// same amount of work, however it is shared among the threads.
+pub(crate) struct Shelf<T>(Mutex<VecDeque<T>>);
+
+impl<T> FromIterator<T> for Shelf<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        Self(Mutex::new(items.into_iter().collect()))
+    }
+}
+
+impl<T> Shelf<T> {
+    pub fn borrow<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
+        let Some(mut item) = lock(&self.0).pop_front() else { unreachable!("each thread has an item") };
+        let result = work(&mut item);
+        lock(&self.0).push_back(item);
+        result
+    }
+
+    pub fn into_items(self) -> impl ExactSizeIterator<Item = T> {
+        self.0.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter()
     }
 }
 
@@ -167,24 +194,43 @@ pub(crate) struct InOrder<T> {
     value: Mutex<T>,
 }
 
+pub(crate) struct OwnTurn<'a, T> {
+    value: MutexGuard<'a, T>,
+    _timed: Timed,
+}
+
+impl<T> Deref for OwnTurn<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T> DerefMut for OwnTurn<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.value
+    }
+}
+
 impl<T> InOrder<T> {
     pub fn new(value: T) -> Self {
         Self { next: AtomicUsize::new(0), value: Mutex::new(value) }
     }
 
     /// Waits until every earlier task has ended its turn. A task may call this many times within its own turn.
-    pub fn wait(&self, ticket: &Ticket<'_>) -> Result<MutexGuard<'_, T>> {
+    pub fn wait(&self, ticket: &Ticket<'_>) -> Result<OwnTurn<'_, T>> {
         let is_early =
             |first_failed: &mut usize| self.next.load(Relaxed) < ticket.number && ticket.number < *first_failed;
         drop(ticket.line.moved.wait_while(lock(&ticket.line.first_failed), is_early));
         match self.next.load(Relaxed) == ticket.number {
-            true => Ok(lock(&self.value)),
+            true => Ok(OwnTurn { value: lock(&self.value), _timed: Activity::Appending.begin() }),
             // Nobody sees this error, since that of the earlier task takes its place.
             false => Err(Error::storage("an earlier task has failed")),
         }
     }
 
-    pub fn end_turn(&self, ticket: &Ticket<'_>, turn: MutexGuard<'_, T>) {
+    pub fn end_turn(&self, ticket: &Ticket<'_>, turn: OwnTurn<'_, T>) {
         drop(turn);
         let _line = lock(&ticket.line.first_failed);
         assert_eq!(self.next.swap(ticket.number + 1, Relaxed), ticket.number, "a task ends only its own turn");

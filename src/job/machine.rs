@@ -7,13 +7,13 @@
 //! | threads | at most a quarter | each thread's stack, chunk, workspaces and encoded rows |
 //! | wide row | a quarter, and two records | the one row at a time that does not fit in a thread's share |
 //! | store | three quarters of the rest, if a lookup is dynamic, or a quarter for variables alone | overlays, flushes and merges |
-//! | account | what is left | readers, Parquet outputs, decoded caches and presorting, which each reserve from it |
+//! | account | what is left | readers, outputs, decoded caches and presorting, which each reserve from it |
 //!
 //! Caches are built before any row is loaded, so a build also has the shares of the store and of the wide row.
 
 use super::file::{JobFile, Place};
-use crate::batch::Account;
-use crate::disk::s3;
+use crate::batch::{Account, Reservation};
+use crate::disk::{self, WriteBehind, s3};
 use crate::lookup::{Caching, Room};
 use crate::platform::memory_limit;
 use crate::table::{Chunk, Format};
@@ -27,6 +27,8 @@ pub(super) struct Tuning {
     /// [`Room::usual`].
     pub room: Option<usize>,
     pub page_cache: Option<u64>,
+    /// The memory for the blocks of each output.
+    pub write_behind: Option<usize>,
     /// Makes checkpoints by `checkpoint_rows` go on beside the run, as those by the clock do.
     pub overlaps_checkpoints: bool,
 }
@@ -44,7 +46,7 @@ pub(super) struct Resources {
     pub page_cache: u64,
     /// The shares that are idle while a cache is built.
     idle_in_builds: usize,
-    budget: Option<usize>,
+    tuning: Tuning,
 }
 
 const MIB: usize = 1 << 20;
@@ -93,7 +95,7 @@ impl Resources {
             stage_memory: tuning.budget.unwrap_or((rest - store) / 2),
             page_cache: tuning.page_cache.unwrap_or((limit - memory as u64 / 2) / 10 * 9),
             idle_in_builds: (store + wide / 2).saturating_sub(pages),
-            budget: tuning.budget,
+            tuning,
         }
     }
 
@@ -112,7 +114,17 @@ impl Resources {
 
     /// What a build may take, now that its source is open.
     pub fn build_memory(&self) -> usize {
-        self.budget.unwrap_or_else(|| self.account.free() + self.idle_in_builds)
+        self.tuning.budget.unwrap_or_else(|| self.account.free() + self.idle_in_builds)
+    }
+
+    /// Returns the memory for the blocks of each output, and what pays for all of them and for their threads.
+    pub fn reserve_write_behind(&self, outputs: usize) -> (usize, Reservation) {
+        /// Smaller blocks would leave the disk idle between two of them.
+        const LEAST: usize = MIB;
+        let share = (self.account.free() / 12 / outputs.max(1)).saturating_sub(disk::STACK);
+        let each = if share < LEAST { 0 } else { share.min(WriteBehind::MOST_MEMORY) };
+        let reserved = self.account.reserve_up_to(if each == 0 { 0 } else { outputs * (each + disk::STACK) });
+        (self.tuning.write_behind.unwrap_or(each), reserved)
     }
 
     /// How many records a chunk may have, if each becomes `values` values.

@@ -409,6 +409,12 @@ impl Job {
         self
     }
 
+    /// The memory for the blocks of each output, which may be far less than a real one gets.
+    pub(crate) fn write_behind(mut self, bytes: usize) -> Self {
+        self.tuning.write_behind = Some(bytes);
+        self
+    }
+
     pub(crate) fn overlapping_checkpoints(mut self) -> Self {
         self.tuning.overlaps_checkpoints = true;
         self

@@ -31,10 +31,13 @@ pub(crate) struct Obstacle {
     pub hint: &'static str,
 }
 
-/// The order in which a map is about to be read.
+/// How a map is about to be read.
 #[derive(Clone, Copy)]
 pub(crate) enum Advice {
     Normal,
     Random,
     Sequential,
+    /// Nearly every page will be touched, or no longer. Neither changes the order that was last advised.
+    Dense,
+    Sparse,
 }

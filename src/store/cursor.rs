@@ -15,7 +15,7 @@ pub(super) enum Layer<'a> {
 }
 
 impl<'a> Layer<'a> {
-    #[inline]
+    #[inline(always)]
     fn step(&mut self, backward: bool) -> Result<Option<Entry<'a>>> {
         match self {
             Self::Level(cursors) => {
@@ -34,44 +34,78 @@ impl<'a> Layer<'a> {
 }
 
 pub(crate) struct Cursor<'a> {
-    /// Those that have an entry left, newest first, each with that entry.
-    layers: Vec<(Entry<'a>, Layer<'a>)>,
+    /// The layers that have an entry left, in the order of those entries. Among equal keys the newest comes first.
+    heads: Vec<Head<'a>>,
     backward: bool,
+}
+
+struct Head<'a> {
+    entry: Entry<'a>,
+    /// The newest layer has 0.
+    age: usize,
+    layer: Layer<'a>,
 }
 
 impl<'a> Cursor<'a> {
     pub(super) fn new(newest_first: impl Iterator<Item = Result<Layer<'a>>>, backward: bool) -> Result<Self> {
-        let mut layers = Vec::new();
-        for layer in newest_first {
+        let mut cursor = Self { heads: Vec::new(), backward };
+        for (age, layer) in newest_first.enumerate() {
             let mut layer = layer?;
-            layers.extend(layer.step(backward)?.map(|head| (head, layer)));
+            if let Some(entry) = layer.step(backward)? {
+                cursor.heads.insert(0, Head { entry, age, layer });
+                cursor.move_first_into_place();
+            }
         }
-        Ok(Self { layers, backward })
+        Ok(cursor)
     }
 
     /// The next entry, which may be a deletion.
-    #[inline]
+    #[inline(always)]
     pub(super) fn next_entry(&mut self) -> Result<Option<Entry<'a>>> {
-        let Some(&(mut best, _)) = self.layers.first() else { return Ok(None) };
+        let Some((first, others)) = self.heads.split_first_mut() else { return Ok(None) };
+        let (entry, next) = (first.entry, first.layer.step(self.backward)?);
         let sooner = if self.backward { Ordering::Greater } else { Ordering::Less };
-        for (head, _) in &self.layers[1..] {
-            if record::compare(head.0, best.0) == sooner {
-                best = *head;
+        match next {
+            // One layer is usually far larger than the others, and has most of the keys.
+            Some(next) if others.first().is_none_or(|second| record::compare(next.0, second.entry.0) == sooner) => {
+                first.entry = next;
             }
+            _ => self.pass_key(entry.0, next)?,
         }
-        for index in (0..self.layers.len()).rev() {
-            let (head, layer) = &mut self.layers[index];
-            if std::ptr::eq(head.0, best.0) || record::same(head.0, best.0) {
-                match layer.step(self.backward)? {
-                    Some(next) => *head = next,
-                    None => drop(self.layers.remove(index)),
+        Ok(Some(entry))
+    }
+
+    /// Gives the first layer its `next` entry, and moves every other layer that is at `key` past it.
+    #[inline(never)]
+    fn pass_key(&mut self, key: &[u8], mut next: Option<Entry<'a>>) -> Result<()> {
+        loop {
+            match next {
+                Some(next) => {
+                    self.heads[0].entry = next;
+                    self.move_first_into_place();
                 }
+                None => drop(self.heads.remove(0)),
+            }
+            match self.heads.first_mut() {
+                Some(first) if record::same(first.entry.0, key) => next = first.layer.step(self.backward)?,
+                _ => return Ok(()),
             }
         }
-        Ok(Some(best))
     }
 
     #[inline]
+    fn move_first_into_place(&mut self) {
+        for later in 1..self.heads.len() {
+            let (own, other) = (&self.heads[later - 1], &self.heads[later]);
+            let by_key = record::compare(own.entry.0, other.entry.0);
+            if (if self.backward { by_key.reverse() } else { by_key }).then(own.age.cmp(&other.age)).is_lt() {
+                break;
+            }
+            self.heads.swap(later - 1, later);
+        }
+    }
+
+    #[inline(always)]
     pub fn next(&mut self) -> Result<Option<(&'a [u8], &'a [u8])>> {
         while let Some((key, value)) = self.next_entry()? {
             if let Some(value) = value {
@@ -105,6 +139,6 @@ impl<'a> Iterator for Range<'a> {
     type Item = Result<(&'a [u8], &'a [u8])>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.next().inspect_err(|_| self.0.layers.clear()).transpose()
+        self.0.next().inspect_err(|_| self.0.heads.clear()).transpose()
     }
 }

@@ -12,6 +12,9 @@ use crate::disk::record::Entry;
 use crate::error::Result;
 use crate::platform::Advice;
 
+/// So many keys of a diff are looked up together, and their records are then still in the processor's cache.
+const KEYS_AT_ONCE: usize = 256;
+
 pub(crate) struct Layers {
     seed: Seed,
     /// Oldest first.
@@ -57,12 +60,25 @@ impl Layers {
     /// Says that its files do not fit in memory. Reading ahead of a probe would then only push useful pages out.
     pub fn expect_random_reads(&self) {
         self.on_disk.store(true, Relaxed);
-        self.segments.iter().for_each(|segment| segment.advise(Advice::Random));
+        for segment in &self.segments {
+            segment.advise(Advice::Random);
+            segment.advise(Advice::Sparse);
+        }
+    }
+
+    /// Says that probes will touch nearly every page. What is not in memory is then read, and mapped, in large pieces.
+    pub fn expect_many_probes(&self) {
+        self.segments.iter().for_each(|segment| segment.advise(Advice::Dense));
     }
 
     #[inline]
     pub fn get(&self, key: Key<'_>) -> Result<Option<&[u8]>> {
-        get_in(&self.segments, &self.levels, key)
+        for level in self.newest_levels_first() {
+            if let Some(value) = level[part_for(level, key.bytes)].get(key)? {
+                return Ok(value);
+            }
+        }
+        Ok(None)
     }
 
     pub fn get_many(&self, keys: &Keys) -> Result<Vec<Option<&[u8]>>> {
@@ -72,14 +88,25 @@ impl Layers {
     }
 
     /// Answers the keys whose numbers are in `open`.
-    pub fn get_some<'a>(&'a self, keys: &Keys, mut open: Vec<u32>, found: &mut [Option<&'a [u8]>]) -> Result<()> {
+    pub fn get_some<'a>(&'a self, keys: &Keys, open: Vec<u32>, found: &mut [Option<&'a [u8]>]) -> Result<()> {
+        self.get_in_levels(&self.levels, keys, open, found)
+    }
+
+    fn get_in_levels<'a>(
+        &'a self,
+        levels: &[Range<usize>],
+        keys: &Keys,
+        mut open: Vec<u32>,
+        found: &mut [Option<&'a [u8]>],
+    ) -> Result<()> {
         let mut ask = |segment: &'a Segment, open: &mut Vec<u32>| {
-            if self.on_disk.load(Relaxed) {
-                segment.read_ahead_for(keys, open)?;
+            match self.on_disk.load(Relaxed) {
+                true => segment.read_ahead_for(keys, open)?,
+                false => segment.check_ahead_for(open.len()),
             }
             segment.get_many(keys, open, found)
         };
-        for level in self.newest_levels_first() {
+        for level in levels.iter().rev().map(|level| &self.segments[level.clone()]) {
             if let [segment] = level {
                 ask(segment, &mut open)?;
                 continue;
@@ -105,6 +132,10 @@ impl Layers {
     /// For keys that come in ascending order.
     pub fn sweep(&self) -> Result<Sweeper<'_>> {
         self.segments.iter().for_each(|segment| segment.advise(Advice::Sequential));
+        // Threads that sweep side by side defeat the system's own reading ahead. Large pieces of every small level would
+        // take too much of the memory that is left.
+        let is_large = |level: &&[Arc<Segment>]| 4 * level.iter().map(|it| it.id.len).sum::<u64>() >= self.bytes();
+        self.newest_levels_first().filter(is_large).flatten().for_each(|segment| segment.advise(Advice::Dense));
         let levels = self.newest_levels_first().map(|level| {
             let cursors = level.iter().map(|segment| SegmentCursor::new(segment, Bound::Unbounded, Bound::Unbounded));
             Ok((level, cursors.collect::<Result<_>>()?))
@@ -123,15 +154,30 @@ impl Layers {
         let (mut old, mut new) = (whole(&earlier.segments[shared..])?, whole(&self.segments[shared..])?);
         let shared_levels = levels(&self.segments[..shared]);
         let (mut old_head, mut new_head) = (old.next_entry()?, new.next_entry()?);
-        while let Some(key) = old_head.into_iter().chain(new_head).map(|(key, _)| key).min() {
-            let below = || get_in(&self.segments, &shared_levels, Key::new(key, self.seed));
-            let before = take(key, &mut old_head, &mut old)?.map_or_else(below, Ok)?;
-            let after = take(key, &mut new_head, &mut new)?.map_or_else(below, Ok)?;
-            if before != after {
-                each(key, before, after)?;
+        // A key that only one side has is looked up in the shared segments, together with the next such keys.
+        let mut batch = Vec::new();
+        loop {
+            while batch.len() < KEYS_AT_ONCE
+                && let Some(key) = old_head.into_iter().chain(new_head).map(|(key, _)| key).min()
+            {
+                batch.push((key, take(key, &mut old_head, &mut old)?, take(key, &mut new_head, &mut new)?));
+            }
+            if batch.is_empty() {
+                return Ok(());
+            }
+            let mut found = vec![None; batch.len()];
+            if shared > 0 {
+                let keys = Keys::new(batch.len(), self.seed, |nth, out| out.extend_from_slice(batch[nth].0));
+                let open = (0..).zip(&batch).filter(|(_, (_, old, new))| old.is_none() || new.is_none());
+                self.get_in_levels(&shared_levels, &keys, open.map(|(nth, _)| nth).collect(), &mut found)?;
+            }
+            for ((key, before, after), below) in batch.drain(..).zip(found) {
+                let (before, after) = (before.unwrap_or(below), after.unwrap_or(below));
+                if before != after {
+                    each(key, before, after)?;
+                }
             }
         }
-        Ok(())
     }
 }
 
@@ -140,16 +186,6 @@ fn take<'a>(key: &[u8], head: &mut Option<Entry<'a>>, cursor: &mut Cursor<'a>) -
     let Some((_, value)) = head.filter(|(stored, _)| *stored == key) else { return Ok(None) };
     *head = cursor.next_entry()?;
     Ok(Some(value))
-}
-
-#[inline]
-fn get_in<'a>(segments: &'a [Arc<Segment>], levels: &[Range<usize>], key: Key<'_>) -> Result<Option<&'a [u8]>> {
-    for level in levels.iter().rev().map(|level| &segments[level.clone()]) {
-        if let Some(value) = level[part_for(level, key.bytes)].get(key)? {
-            return Ok(value);
-        }
-    }
-    Ok(None)
 }
 
 pub(super) fn open_layers<'a>(

@@ -59,7 +59,7 @@ use std::sync::atomic::AtomicBool;
 use cursor::{Cursor, Layer};
 pub use cursor::{Direction, Range};
 pub(crate) use keys::{Key, Keys, Seed};
-pub(crate) use layers::Layers;
+pub(crate) use layers::{Layers, Sweeper};
 use log::LogWriter;
 use manifest::{Directory, Listing, Manifest};
 use merge::FailureHandler;
@@ -311,8 +311,11 @@ impl Store {
     pub(crate) fn alias(&mut self, cache: CacheId, name: &str) {
         self.forget_savepoints();
         let listing = Listing { name: name.to_owned(), ..self.caches[cache.index].listing.clone() };
-        let index = self.place_of(name);
+        // The two share their maps, and so what has been checked. Damage is reported when either is read.
+        let segments = self.layers(cache).map(|layers| layers.segments.clone());
+        let (index, seed) = (self.place_of(name), self.seed());
         self.caches[index] = WorkingCache::new(listing);
+        segments.into_iter().for_each(|segments| self.caches[index].set_segments(segments, seed));
     }
 
     pub(crate) fn remove(&mut self, name: &str) {
@@ -354,7 +357,7 @@ impl Store {
     /// Prepares for [`Store::recent`] of the keys that follow the `nth`.
     #[inline]
     pub(crate) fn prefetch(&self, cache: CacheId, keys: &Keys, nth: usize) {
-        const AHEAD: usize = 8;
+        const AHEAD: usize = 24;
         let overlay = &self.caches[cache.index].overlay;
         if nth + 2 * AHEAD < keys.len() && !overlay.is_empty() {
             overlay.prefetch_slot(keys.hash(nth + 2 * AHEAD));

@@ -6,7 +6,7 @@ use std::ops::{Bound, RangeBounds};
 use super::keys::{Key, Seed};
 use crate::disk::record::{self, Entry};
 use crate::disk::sort::{Order, PIECE_BYTES, Unsorted, sort_addresses};
-use crate::disk::{prefetch, reserve_within, use_huge_pages};
+use crate::disk::{prefetch, reserve_within, zeros};
 use crate::error::Result;
 
 /// The most bytes of records, since an address has 32 bits.
@@ -22,12 +22,20 @@ pub(super) struct Overlay {
     pub logged: usize,
     /// Open addressing with linear probing; a power of two.
     slots: Vec<Slot>,
+    /// A byte for each slot. A key sets one bit of that at its home, so most absent keys are known without a search.
+    filter: Vec<u8>,
     keys: usize,
 }
 
 #[inline(always)]
 fn address_in(slot: Slot) -> u32 {
     (slot as u32).wrapping_sub(1)
+}
+
+/// It takes the lowest of the bits that a slot keeps, which have no say in the home.
+#[inline(always)]
+fn filter_bit(hash: u64) -> u8 {
+    1 << (hash >> 32 & 7)
 }
 
 impl Overlay {
@@ -41,7 +49,7 @@ impl Overlay {
         const UNSEEN_KEYS: usize = 32 << 10;
         /// A flush takes the address of each key, and up to two bytes to sort it.
         const FLUSH_BYTES_PER_KEY: usize = 6;
-        let slots = self.slots.len() * size_of::<Slot>();
+        let slots = self.slots.len() * (size_of::<Slot>() + 1);
         // The old slots are freed only when the new ones are filled.
         let next_slots = if self.keys + UNSEEN_KEYS >= self.max_keys() { 2 * slots } else { 0 };
         let records = self.records.capacity().max(self.next_capacity());
@@ -64,6 +72,11 @@ impl Overlay {
     #[inline(always)]
     fn home(&self, hash: u64) -> usize {
         (((hash >> 32) * self.slots.len() as u64) >> 32) as usize
+    }
+
+    #[inline(always)]
+    fn may_have(&self, hash: u64) -> bool {
+        self.filter.get(self.home(hash)).is_some_and(|bits| bits & filter_bit(hash) != 0)
     }
 
     #[inline(always)]
@@ -93,16 +106,20 @@ impl Overlay {
     /// The key's value, or `Some(None)` if it was deleted.
     #[inline]
     pub fn get(&self, key: Key<'_>) -> Option<Option<&[u8]>> {
-        if self.keys == 0 { None } else { self.find(key).1.map(|(_, value)| value) }
+        if self.may_have(key.hash) { self.find(key).1.map(|(_, value)| value) } else { None }
     }
 
     #[inline]
     pub fn prefetch_slot(&self, hash: u64) {
+        prefetch(&self.filter, self.home(hash));
         prefetch(&self.slots, self.home(hash));
     }
 
     #[inline]
     pub fn prefetch_record(&self, hash: u64) {
+        if !self.may_have(hash) {
+            return;
+        }
         let near = self.slots.get(self.home(hash)..).unwrap_or_default().iter();
         if let Some(&slot) = near.take_while(|&&slot| slot != 0).find(|&&slot| slot >> 32 == hash >> 32) {
             prefetch(&self.records, address_in(slot) as usize);
@@ -128,7 +145,8 @@ impl Overlay {
         if self.keys >= self.max_keys() {
             self.grow();
         }
-        let index = self.find(key).0;
+        let (index, home) = (self.find(key).0, self.home(key.hash));
+        self.filter[home] |= filter_bit(key.hash);
         let previous = std::mem::replace(&mut self.slots[index], key.hash >> 32 << 32 | u64::from(address + 1));
         self.keys += usize::from(previous == 0);
         previous as u32
@@ -136,9 +154,9 @@ impl Overlay {
 
     #[cold]
     fn grow(&mut self) {
-        let mut larger = vec![0; (self.slots.len() * 2).max(16)];
-        use_huge_pages(&mut larger);
-        for slot in std::mem::replace(&mut self.slots, larger).into_iter().filter(|&slot| slot != 0) {
+        let len = (self.slots.len() * 2).max(16);
+        self.filter = zeros(len);
+        for slot in std::mem::replace(&mut self.slots, zeros(len)).into_iter().filter(|&slot| slot != 0) {
             self.place(slot);
         }
     }
@@ -146,6 +164,7 @@ impl Overlay {
     #[inline]
     fn place(&mut self, slot: Slot) {
         let mut index = self.home(slot);
+        self.filter[index] |= filter_bit(slot);
         while self.slots[index] != 0 {
             index = self.after(index);
         }

@@ -101,6 +101,6 @@ impl<'b> PartialEq<Datum<'b>> for Datum<'_> {
 
 /// One zero and one NaN, which is above every number, as in PostgreSQL.
 #[inline]
-fn canonical(value: f64) -> f64 {
+pub(crate) fn canonical(value: f64) -> f64 {
     if value.is_nan() { f64::from_bits(0x7FF8 << 48) } else { value + 0.0 }
 }

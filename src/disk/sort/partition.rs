@@ -174,9 +174,8 @@ impl<'a> Partition<'a> {
         let bounds = piece.checked_sub(1).map(|before| keys[before]).zip(keys.get(piece));
         let depth = bounds.map_or(0, |(lower, upper)| common_prefix(lower, upper).len());
         for nth in 0..places.len() {
-            if let Some(later) = places.get(nth + 2 * AHEAD) {
-                prefetch(self.buffers[later.buffer as usize], later.address as usize);
-                prefetch(self.buffers[later.buffer as usize], later.address as usize + 56);
+            if let Some(later) = places.get(nth + 3 * AHEAD) {
+                later.prefetch(&self.buffers);
             }
             places[nth].word = word_at(places[nth].entry(&self.buffers).0, depth);
         }

@@ -1,6 +1,6 @@
 //! Hands sorted records to several threads, a piece at a time, whether they are in memory or have spilled.
 
-use super::partition::{Partition, RECORD_OVERHEAD, Unsorted};
+use super::partition::{AHEAD, Partition, RECORD_OVERHEAD, Unsorted};
 use super::radix::{Place, RadixSort};
 use super::{Merge, Sorter};
 use crate::disk::record::{self, Entry};
@@ -27,12 +27,16 @@ impl<'a> Piece<'a> {
     /// The `nth` record. The one just past the end is the first of the next piece, unless this piece is the last.
     #[inline(always)]
     pub fn get(self, nth: usize) -> Option<Entry<'a>> {
+        // Records are read in order, and a piece is too scattered to stay in the processor's nearest caches.
+        if let Some(later) = self.places.get(nth + AHEAD) {
+            later.prefetch(self.buffers);
+        }
         self.places.get(nth).copied().or(self.following).map(|place| place.entry(self.buffers))
     }
 
     #[inline(always)]
     pub fn entries(self) -> impl Iterator<Item = Entry<'a>> {
-        self.places.iter().map(move |place| place.entry(self.buffers))
+        (0..self.len()).map(move |nth| self.get(nth).unwrap_or_default())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::disk::prefetch;
 use crate::disk::record::{self, Entry, abbreviate};
 
 /// Where a record is, with the eight bytes of its key that the sort is looking at.
@@ -16,6 +17,12 @@ impl Place {
     #[inline(always)]
     pub fn entry<'a>(self, buffers: &[&'a [u8]]) -> Entry<'a> {
         record::at(buffers[self.buffer as usize], self.address)
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self, buffers: &[&[u8]]) {
+        prefetch(buffers[self.buffer as usize], self.address as usize);
+        prefetch(buffers[self.buffer as usize], self.address as usize + 56);
     }
 }
 

@@ -7,6 +7,8 @@ use super::refresh::{self, Highest};
 use super::{Context, in_parallel, lock};
 use crate::batch::Workspace;
 use crate::cache::{Builder, Builders, Codec, Origin, Parts, Rows, SortedPart, Tally, position_in_file, scan};
+use crate::disk::Shelf;
+use crate::disk::serial::Activity;
 use crate::error::{Error, Result};
 use crate::job::Stage;
 use crate::job::file::Table;
@@ -109,15 +111,17 @@ impl Feeder<'_> {
         let threads = if self.builders.own().grouped { 1 } else { resources.threads };
         let failed = AtomicBool::new(false);
         let reader = Mutex::new((reader, 0));
+        // If each thread kept its own part, one would get most rows of a slow source, and spill early.
+        let parts = Shelf::from_iter((0..threads).map(|_| self.builders.part(store, threads)));
         // An error comes with the rows before its chunk, so that the first is reported whichever thread finds it.
-        let work = || -> Result<Vec<SortedPart>, (u64, Error)> {
-            let (mut part, mut before) = (self.builders.part(store, threads), 0);
+        let work = || -> Result<(), (u64, Error)> {
+            let mut before = 0;
             let (mut chunk, mut batch) = (Chunk::default(), Batch::default());
             let mut workspace = Workspace::new(resources.room.usual);
             let mut step = |before: &mut u64| {
                 decoder.work_ahead();
                 let mut guard = lock(&reader);
-                let (reader, rows) = &mut *guard;
+                let ((reader, rows), timed) = (&mut *guard, Activity::Reading.begin());
                 *before = *rows;
                 job.go_on()?;
                 if failed.load(Relaxed)
@@ -127,21 +131,23 @@ impl Feeder<'_> {
                 }
                 *rows += chunk.records as u64;
                 job.report(Stage::Building(self.builders.own().codec.name().to_owned()), *rows, reader.progress());
+                drop(timed);
                 // There is memory for only one wide chunk, so no other is read until this one is done.
                 let closed_reader = Some(guard).filter(|_| resources.is_wide(&chunk));
                 decoder.decode(&mut chunk, &mut batch)?;
-                self.push(&mut part, &batch, &mut workspace)?;
+                parts.borrow(|part| self.push(part, &batch, &mut workspace))?;
                 if closed_reader.is_some() {
                     (chunk, batch) = Default::default();
                 }
                 Ok(true)
             };
             while step(&mut before).inspect_err(|_| failed.store(true, Relaxed)).map_err(|error| (before, error))? {}
-            part.finish().map_err(|error| (u64::MAX, error))
+            Ok(())
         };
-        let mut parts = in_parallel(threads, work);
-        parts.sort_by_key(|part| part.as_ref().err().map(|(before, _)| *before));
-        parts.into_iter().map(|part| part.map_err(|(_, error)| error)).collect()
+        let first_error =
+            in_parallel(threads, work).into_iter().filter_map(Result::err).min_by_key(|(before, _)| *before);
+        first_error.map_or(Ok(()), |(_, error)| Err(error))?;
+        parts.into_items().map(Parts::finish).collect()
     }
 
     fn read_cache(&self, store: &Store, codec: &Codec, layers: &Layers) -> Result<Vec<SortedPart>> {

@@ -109,7 +109,7 @@ impl Case {
         }
         let on_multiple = random.choice(["", "first", "last", "last", "any", "all", "all", "error", "fail"]).unwrap();
         let is_ordered = ["first", "last", "all"].contains(&on_multiple) && random.bool();
-        Self {
+        let case = Self {
             terms: (0..random.usize(1..=4)).map(|_| term(random)).collect(),
             order_by: order_by.into_iter().filter(|_| is_ordered).map(|column| (column, random.bool())).collect(),
             nulls: random.choice(["high", "low", "never"]).unwrap(),
@@ -121,7 +121,45 @@ impl Case {
             on_multiple,
             source,
             input,
+        };
+        if random.u8(..3) == 0 { case.with_intervals(random) } else { case }
+    }
+
+    /// Makes it an as-of search, or one among intervals of which none lies inside another, with enough probes for the
+    /// cache to be decoded. The first two columns are the bounds, and the third may be a key.
+    fn with_intervals(mut self, random: &mut Rng) -> Self {
+        let (ty, values) = (self.columns[0].ty, self.columns[0].values.clone());
+        self.columns[1] = Column { name: "c1".into(), ty, values };
+        let (count, nulls_are_low) = (self.columns[0].values.len(), self.nulls == "low");
+        let (length, step) = (random.usize(..4), random.usize(1..5));
+        self.source.truncate(if step > length { count.div_ceil(step) } else { 150 });
+        for (nth, row) in self.source.iter_mut().enumerate() {
+            // NULL is the place before the first value or behind the last.
+            let start = if step > length { nth * step } else { random.usize(..=count) };
+            let cell = |place: usize| {
+                if nulls_are_low { place.min(count).checked_sub(1) } else { (place < count).then_some(place) }
+            };
+            (row[0], row[1], row[2]) = (cell(start), cell(start + length), row[2].map(|value| value % 2));
         }
+        let is_one_value = random.bool();
+        let probe = |_| {
+            let mut row =
+                Vec::from_iter(self.columns[..COLUMNS].iter().cycle().take(2 * COLUMNS).map(|it| it.cell(random)));
+            (row[1], row[2]) = (if is_one_value { row[0] } else { row[1] }, row[2].map(|value| value % 3));
+            row
+        };
+        self.input = (0..120).map(probe).collect();
+        let mut sides = [["<", "<="], [">", ">="]].map(|side| side[random.usize(..2)]);
+        sides.rotate_left(usize::from(random.u8(..4) == 0));
+        let terms = [
+            (0, sides[0], true),
+            (random.choice([1, 1, COLUMNS]).unwrap(), sides[1], random.bool()),
+            (2, "=", random.bool()),
+        ];
+        self.terms =
+            terms.into_iter().filter(|term| term.2).map(|(port, operator, _)| Term { port, operator }).collect();
+        self.order_by.clear();
+        self
     }
 
     pub fn source_csv(&self) -> String {

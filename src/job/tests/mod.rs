@@ -114,6 +114,7 @@ impl Folder {
             .room(knobs.room)
             .chunk_bytes(knobs.chunk_bytes)
             .budget(knobs.budget)
+            .write_behind(knobs.chunk_bytes)
             .page_cache(knobs.page_cache)
             .interrupt(Arc::clone(&flag))
             .on_progress(move |progress| {

@@ -6,7 +6,7 @@ use crate::error::ErrorKind;
 
 #[test]
 fn random_conditions_equal_filter_and_sort() {
-    for_each_seed(100, |folder, random| {
+    for_each_seed(150, |folder, random| {
         let case = Case::random(random, true);
         folder.write("source.csv", &case.source_csv());
         folder.write("in.csv", &case.input_csv());

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use super::named::{gather_keys, latest_time};
 use super::versions::{is_before, later, mark};
 use crate::batch::{Frame, Workspace};
-use crate::cache::{Cell, DynamicWriter, OwnedRecord, Record, Tally, stored_name};
+use crate::cache::{Cell, DynamicWriter, OwnedRecord, Presence, Record, Tally, stored_name};
 use crate::disk::sort::{Merge, PIECE_BYTES, Piece, Sorter};
 use crate::disk::{Workers, lock, record};
 use crate::error::{Error, Result};
@@ -86,7 +86,7 @@ impl<'p> MissingKeys<'p> {
         let records = Sorter::new(&store.scratch(), memory / 16);
         let (repeats, timeless) = Default::default();
         let found = Mutex::new(Findings { present: 0, missing: 0, records, repeats, timeless });
-        let piece_bytes = (memory / 16 / workers.threads).clamp(1, PIECE_BYTES);
+        let piece_bytes = (memory / 32 / workers.threads).clamp(1, PIECE_BYTES);
         gather_keys(plan, store, memory / 4 * 3, workers)?.for_each_piece(
             piece_bytes,
             workers,
@@ -180,31 +180,39 @@ struct Survey<'a> {
 impl Survey<'_> {
     /// Reads the cache from the first key of a piece up to the first key of the next one.
     fn compare(&self, piece: Piece<'_>, is_first: bool, arena: &mut Arena) -> Result<()> {
-        let key_at = |nth: usize| piece.get(nth).map(|(key, _)| key);
-        let mut named = piece.entries().map(|(key, _)| key).peekable();
-        for ((key, _), next) in piece.entries().zip((1..).map_while(key_at)) {
-            if record::same(key, next) {
-                lock(self.found).repeats.add(key);
-            }
+        // The keys are scattered, and in the processor's cache only until the scan has pushed them out. The first key of
+        // the next piece comes too, since it may repeat the last of this one.
+        let (mut bytes, mut ends) = (Vec::new(), Vec::with_capacity(piece.len() + 1));
+        for (key, _) in (0..=piece.len()).map_while(|nth| piece.get(nth)) {
+            bytes.extend_from_slice(key);
+            ends.push(bytes.len() as u32);
         }
-        let (start, end) = (key_at(0).filter(|_| !is_first), key_at(piece.len()));
-        if !is_first && start == end {
-            return Ok(());
+        let keys =
+            || ends.iter().scan(0, |start, &end| Some(&bytes[std::mem::replace(start, end as usize)..end as usize]));
+        for (key, _) in keys().zip(keys().skip(1)).filter(|(key, next)| record::same(key, next)) {
+            lock(self.found).repeats.add(key);
         }
+        let (mut later, key_at) = (keys(), |nth: usize| piece.get(nth).map(|(key, _)| key));
+        let (start, end, mut named) = (key_at(0).filter(|_| !is_first), key_at(piece.len()), later.next());
         let lower = start.map_or(Bound::Excluded(Tally::KEY), Bound::Included);
-        let (mut rows, mut present) =
-            (self.rows.cursor(lower, end.map_or(Bound::Unbounded, Bound::Excluded), false)?, 0);
+        let mut rows = self.rows.cursor(lower, end.map_or(Bound::Unbounded, Bound::Excluded), false)?;
+        let (mut presence, mut present) = (Presence::new(&self.plan.codec), 0);
         while let Some((key, value)) = rows.next()? {
-            arena.reset();
-            if !self.plan.codec.is_present(Record { key, value }, arena)? {
+            if !presence.holds_for(Record { key, value })? {
                 continue;
             }
             present += 1;
-            if named.next_if(|named| record::same(named, key)).is_none() {
-                while named.next_if(|named| record::compare(named, key).is_lt()).is_some() {}
-                if named.next_if(|named| record::same(named, key)).is_none() {
-                    self.note_missing(Record { key, value }, arena)?;
+            let mut is_named = false;
+            while !is_named && let Some(own) = named {
+                is_named = record::same(own, key);
+                if !is_named && record::compare(own, key).is_gt() {
+                    break;
                 }
+                named = later.next();
+            }
+            if !is_named {
+                arena.reset();
+                self.note_missing(Record { key, value }, arena)?;
             }
         }
         lock(self.found).present += present;

@@ -1,6 +1,7 @@
 //! Applies a frame to a dynamic cache, in three steps of which only the second is serial.
 //!
-//! 1. [`Pass::prepare_changes`] makes the keys, probes the segments and encodes the new values, on any thread.
+//! 1. [`Pass::prepare_changes`] makes the keys, probes the segments, finds the [`unchanged`] rows and encodes the new
+//!    values of the others, on any thread.
 //! 2. [`Prepared::apply`] has the batch's turn at the store, and applies the [`rules`] to one row after the other.
 //! 3. [`Applied::fill`] decodes the rows that the lookup returns, on any thread again.
 
@@ -9,6 +10,7 @@ mod named;
 mod row_type;
 mod rules;
 mod synchronize;
+mod unchanged;
 mod versions;
 mod write;
 
@@ -44,11 +46,18 @@ pub(super) struct Prepared<'a> {
     latest_time: Datum<'a>,
     /// In a snapshot, the keys as they are noted.
     named_keys: Vec<u8>,
-    /// For each assignment, the new cell of each probe, unless that must be computed when a row needs it.
-    assigned: Vec<Option<&'a [Cell<'a>]>>,
-    /// What these segments hold for each key.
-    layers: Arc<Layers>,
+    /// For each assignment, the new values, unless each must be computed when a row needs it.
+    assigned: Vec<Option<Assigned<'a>>>,
+    /// What these segments hold for each key, and whether the probe would leave that as it is.
+    layers: &'a Layers,
     in_segments: Vec<Option<&'a [u8]>>,
+    is_unchanged: Vec<bool>,
+}
+
+struct Assigned<'a> {
+    values: Vector<'a>,
+    /// The values as cells, except those of the probes that were expected to change nothing.
+    cells: &'a [Option<Cell<'a>>],
 }
 
 /// What each probe did.
@@ -68,7 +77,8 @@ impl<'a> Pass<'a> {
         frame: &Frame<'a>,
     ) -> Result<Prepared<'a>, Fault> {
         let step @ Step { plan, .. } = &self.chain.steps[lookup];
-        let layers = Arc::clone(&lock(step.last_seen.as_ref().ok_or_else(|| no_store(step))?));
+        // A flush may drop the segments while the frame still uses their values.
+        let layers = self.workspace.keep(Arc::clone(&lock(step.last_seen.as_ref().ok_or_else(|| no_store(step))?)));
         let probes = Probes::new(self, plan, frame)?;
         let keys = probes.encode(layers.seed());
         let null_key = |&probe: &usize| {
@@ -100,12 +110,12 @@ impl<'a> Pass<'a> {
             Some(Err(fault)) => Err(fault),
             Some(Ok(values)) => {
                 self.workspace.check_room(2 * values.text_len())?;
-                Ok(Some(Cell::of_each(&values, self.arena())))
+                Ok(Some(Assigned { values, cells: &[] }))
             }
         };
         let assigned = rules.assignments.iter().map(in_advance).collect::<Result<_, _>>()?;
-        let in_segments = self.copy_from_segments(lookup, &layers, &keys, probes.origins)?;
-        Ok(Prepared {
+        let in_segments = self.get_many(lookup, layers, &keys, probes.origins)?;
+        let mut prepared = Prepared {
             pass: *self,
             lookup,
             step,
@@ -119,20 +129,13 @@ impl<'a> Pass<'a> {
             assigned,
             layers,
             in_segments,
-        })
-    }
-
-    /// The values are copied, because a flush may drop the segments while the frame is still in use.
-    fn copy_from_segments(
-        &self,
-        lookup: usize,
-        layers: &Layers,
-        keys: &ProbeKeys,
-        origins: &[u32],
-    ) -> Result<Vec<Option<&'a [u8]>>, Fault> {
-        let found = self.get_many(lookup, layers, keys, origins)?;
-        self.workspace.check_room(found.iter().flatten().map(|value| value.len()).sum())?;
-        Ok(found.into_iter().map(|value| value.map(|value| &*self.arena().alloc_slice_copy(value))).collect())
+            is_unchanged: Vec::new(),
+        };
+        prepared.is_unchanged = prepared.find_unchanged()?;
+        for assigned in prepared.assigned.iter_mut().flatten() {
+            assigned.cells = Cell::of_each(&assigned.values, &prepared.is_unchanged, self.arena());
+        }
+        Ok(prepared)
     }
 }
 
@@ -142,15 +145,18 @@ impl<'a> Prepared<'a> {
         let (pass, step, arena) = (self.pass, self.step, self.pass.arena());
         let (cache, last_seen) = step.backing.cache.zip(step.last_seen.as_ref()).ok_or_else(|| no_store(step))?;
         let current = store.layers(cache)?;
-        if !Arc::ptr_eq(current, &self.layers) {
+        if !std::ptr::eq(&**current, self.layers) {
             // A flush has come between the two steps.
-            self.in_segments = pass.copy_from_segments(self.lookup, current, &self.keys, self.probes.origins)?;
+            self.layers = pass.workspace.keep(Arc::clone(current));
+            self.in_segments = pass.get_many(self.lookup, self.layers, &self.keys, self.probes.origins)?;
+            self.is_unchanged = self.find_unchanged()?;
             *lock(last_seen) = Arc::clone(current);
         }
 
         let len = self.probes.len();
-        let (matched, changes) = (arena.alloc_slice_fill_copy(len, false), arena.alloc_slice_fill_copy(len, 0));
-        let mut returned = Vec::with_capacity(len);
+        let (matched, changes) =
+            (arena.alloc_slice_fill_copy(len, true), arena.alloc_slice_fill_copy(len, Change::None as i64));
+        let mut returned = self.in_segments.clone();
         let mut updater = Updater::new(&self, frame, DynamicWriter::new(store, &step.plan.codec, cache)?, is_alone)?;
         for probe in 0..len {
             let (store, key) = (&mut *updater.writer.store, self.keys.keys.get(probe));
@@ -158,11 +164,11 @@ impl<'a> Prepared<'a> {
             // The overlay has the newest value or the deletion of a key, or else knows nothing of it.
             let newest = match store.recent(cache, key) {
                 Some(recent) => recent.map(|value| &*arena.alloc_slice_copy(value)),
+                None if self.is_unchanged[probe] => continue,
                 None => self.in_segments[probe],
             };
             let effect = updater.apply(probe, key, newest)?;
-            (matched[probe], changes[probe]) = (effect.matched, effect.change as i64);
-            returned.push(effect.returned);
+            (matched[probe], changes[probe], returned[probe]) = (effect.matched, effect.change as i64, effect.returned);
             pass.workspace.check_room(updater.writer.rewritten)?;
         }
         updater.writer.save_tally()?;

@@ -1,5 +1,6 @@
 //! Inserts, updates and deletes the row of one key, and makes its new values. Each returns the value that it wrote.
 
+use super::Assigned;
 use super::rules::Updater;
 use crate::batch::Fault;
 use crate::cache::Cell;
@@ -46,7 +47,8 @@ impl<'a> Updater<'_, 'a> {
         for (assignment, in_advance) in prepared.rules.assignments.iter().zip(&prepared.assigned) {
             let column = assignment.column;
             let cell = match in_advance {
-                Some(cells) => cells[self.probe],
+                Some(Assigned { cells, .. }) if let Some(cell) = cells[self.probe] => cell,
+                Some(Assigned { values, .. }) => self.cell(values.get(self.probe, self.arena)),
                 None => {
                     let value = self.evaluate(&assignment.value).map_err(|fault| self.in_column(column, fault))?;
                     self.cell(value)

@@ -6,7 +6,7 @@ use super::fallback::{Asked, merge};
 use super::step::Answer;
 use super::{Counts, Matches, Pass, Picks, ProbeKeys, Probes, Step};
 use crate::batch::{BadRow, Fault, Frame, Selection, Vector, Workspace};
-use crate::cache::DecodedCache;
+use crate::cache::{DecodedCache, Record};
 use crate::error::{Error, Result};
 use crate::lookup::plan::{OnMiss, OnMultiple, Plan};
 use crate::store::Seed;
@@ -64,25 +64,37 @@ impl<'a> Pass<'a> {
     /// `own` is the step of the lookup, to which the condition that is asked belongs.
     fn answer(&self, own: &'a Step, Asked { step, probes, .. }: &Asked<'a>) -> Result<Found<'a>, Fault> {
         let first_with_cache = own.conditions().find(|other| other.plan.cache == step.plan.cache).unwrap_or(step);
-        match first_with_cache.decoded(probes.len(), &self.chain.account)? {
-            Some(cache) => self.answer_from_columns(&step.plan, cache, probes),
+        let decoded = first_with_cache.decoded(probes.len(), self.chain)?.filter(|_| step.plan.has_plain_terms());
+        match decoded.map(|cache| self.answer_from_decoded(step, cache, probes)).transpose()?.flatten() {
+            Some(found) => Ok(found),
             None => self.answer_from_records(step, probes),
         }
     }
 
-    fn answer_from_columns(
+    /// `None` if the decoded cache cannot answer these probes.
+    fn answer_from_decoded(
         &self,
-        plan: &Plan,
+        step: &Step,
         cache: &'a DecodedCache,
         probes: &Probes<'a>,
-    ) -> Result<Found<'a>, Fault> {
-        let arena = self.arena();
-        let rows = cache.find(&plan.codec, probes.key_parts(), arena);
-        probes.with_forbidden_null().for_each(|probe| rows[probe] = 0);
+    ) -> Result<Option<Found<'a>>> {
+        let (plan, arena) = (&step.plan, self.arena());
+        let found = match cache {
+            DecodedCache::ByKey(cache) => {
+                let rows = cache.find(&plan.codec, probes.key_parts(), arena);
+                let has_others = cache.have_others(rows, arena);
+                Some((rows, has_others))
+            }
+            DecodedCache::ByRange(cache) => {
+                let takes_last = plan.on_multiple == OnMultiple::Last;
+                cache.find(&plan.codec, &probes.range_terms(), takes_last, || step.groups_of(probes, arena), arena)?
+            }
+        };
+        let Some((rows, has_others)) = found else { return Ok(None) };
+        probes.with_forbidden_null().for_each(|probe| (rows[probe], has_others[probe]) = (0, false));
         let matched = arena.alloc_slice_fill_iter(rows.iter().map(|&row| row != 0));
-        let has_others = arena.alloc_slice_fill_iter(rows.iter().map(|&row| cache.has_others(row)));
         ambiguous(plan, has_others).for_each(|probe| rows[probe] = 0);
-        Ok(Found { columns: cache.gather(&plan.codec, rows, arena)?, matched, has_others })
+        Ok(Some(Found { columns: cache.rows().gather(&plan.codec, rows, arena)?, matched, has_others }))
     }
 
     fn answer_from_records(&self, step: &'a Step, probes: &Probes<'a>) -> Result<Found<'a>, Fault> {
@@ -216,6 +228,15 @@ impl Step {
         self.backing.layers.as_ref().map_or_else(Seed::default, |layers| layers.seed())
     }
 
+    /// The number of each probe's group in the range index, if it has one.
+    fn groups_of<'a>(&self, probes: &Probes<'a>, arena: &'a Arena) -> Result<Vec<Option<usize>>> {
+        let Some(layers) = self.backing.layers.as_ref().filter(|_| !probes.key_parts().is_empty()) else {
+            return Ok(vec![Some(0); probes.len()]);
+        };
+        let keys = self.plan.codec.probe_keys(probes.key_parts(), probes.len(), layers.seed(), arena);
+        Ok(layers.get_many(&keys)?.into_iter().map(|first| first.map(Record::group_number)).collect())
+    }
+
     /// The wanted columns of the records with these values, or the defaults where there is none.
     pub(in crate::lookup) fn decode<'a>(
         &'a self,
@@ -224,10 +245,24 @@ impl Step {
         probe_of: impl Fn(usize) -> usize,
         arena: &'a Arena,
     ) -> Result<Vec<Vector<'a>>> {
+        self.decode_columns(values, keys, probe_of, &self.wanted, arena)
+    }
+
+    pub(in crate::lookup) fn decode_columns<'a>(
+        &'a self,
+        values: &[Option<&'a [u8]>],
+        keys: &ProbeKeys,
+        probe_of: impl Fn(usize) -> usize,
+        columns: &[usize],
+        arena: &'a Arena,
+    ) -> Result<Vec<Vector<'a>>> {
+        if columns.is_empty() {
+            return Ok(Vec::new());
+        }
         let defaults = self.defaults.record();
         let key_of = |row: usize| values[row].map_or(defaults.key, |_| keys.keys.bytes(probe_of(row)));
         let values = arena.alloc_slice_fill_iter(values.iter().map(|value| value.unwrap_or(defaults.value)));
-        self.plan.codec.read_columns(values, key_of, &self.wanted, arena)
+        self.plan.codec.read_columns(values, key_of, columns, arena)
     }
 }
 

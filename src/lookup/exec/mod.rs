@@ -90,8 +90,10 @@ pub(crate) struct Chain {
     fields: Vec<Field>,
     filter: Option<Expr>,
     started: Timestamp,
-    /// Pays for the small caches that are decoded into columns.
+    /// Pays for the caches that are decoded.
     account: Account,
+    /// How many threads decode a large cache. The other batches soon wait for the one that has begun it.
+    threads: usize,
     /// Fails once a batch that is under way must be given up.
     go_on: Box<dyn Fn() -> Result<()> + Send + Sync>,
     sink_can_fail: bool,
@@ -121,6 +123,7 @@ impl Chain {
             filter,
             started,
             account,
+            threads: 1,
             go_on: Box::new(|| Ok(())),
             sink_can_fail,
             passes_turn_after: None,
@@ -145,6 +148,10 @@ impl Chain {
         let fails =
             self.stages[last + 1..].iter().filter_map(plan_of).any(|plan| plan.is_connected() && plan.can_fail());
         (!repeats && !fails && !self.sink_can_fail).then_some(last)
+    }
+
+    pub fn with_threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
     }
 
     pub fn with_trace(self, trace: Option<Arc<Trace>>) -> Self {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Pass;
 use crate::batch::{Fault, Frame, Selection, Vector};
-use crate::cache::{Closest, Network, Nulls, Prefixes, Test};
+use crate::cache::{Closest, Network, Nulls, Prefixes, RangeTerm, Test};
 use crate::error::{Error, excerpt};
 use crate::expr::{Comparison, Evaluator};
 use crate::lookup::plan::Plan;
@@ -99,6 +99,18 @@ impl<'a> Probes<'a> {
         &self.operands[..self.plan.key_terms().len()]
     }
 
+    /// The other terms, which must all be plain ranges.
+    pub fn range_terms(&self) -> Vec<RangeTerm<'a>> {
+        let (plan, operands) = (self.plan, &self.operands[self.key_parts().len()..]);
+        let terms = plan.other_terms().iter().zip(operands).map(|(term, &values)| RangeTerm {
+            column: plan.indexed_place(term.column),
+            op: term.op,
+            null_op: plan.null_op(term),
+            values,
+        });
+        terms.collect()
+    }
+
     /// The probes that have a NULL in an `=` term, if `nulls = "never"` keeps those from matching.
     pub fn with_forbidden_null(&self) -> impl Iterator<Item = usize> {
         let parts = self.key_parts();
@@ -107,7 +119,7 @@ impl<'a> Probes<'a> {
     }
 
     pub fn encode(&self, seed: Seed) -> ProbeKeys {
-        let (plan, never) = (self.plan, self.plan.nulls == Nulls::Never);
+        let plan = self.plan;
         let keys = plan.codec.probe_keys(self.key_parts(), self.len(), seed, self.arena);
         let mut cannot_match: Vec<usize> = self.with_forbidden_null().collect();
         let (mut bounds, mut bytes) = (Vec::new(), Vec::new());
@@ -115,14 +127,10 @@ impl<'a> Probes<'a> {
             bytes.reserve(16 * self.len());
             let bound = |probe: usize| {
                 let (value, mut op) = (operand.get(probe, self.arena), term.op);
-                // A NULL is above and below nothing, but equal to NULL, which is at one end of the order.
-                match op {
-                    _ if !value.is_null() => {}
-                    _ if term.closest.is_some() => cannot_match.push(probe),
-                    Comparison::Ne if !never => {}
-                    Comparison::Le | Comparison::Ge if plan.nulls == Nulls::High => op = Comparison::Ge,
-                    Comparison::Le | Comparison::Ge if plan.nulls == Nulls::Low => op = Comparison::Le,
-                    _ => cannot_match.push(probe),
+                match value.is_null().then(|| plan.null_op(term)) {
+                    None => {}
+                    Some(Some(null_op)) => op = null_op,
+                    Some(None) => cannot_match.push(probe),
                 }
                 let start = bytes.len();
                 match self.addresses.get(probe) {
@@ -213,7 +221,7 @@ impl ProbeKeys {
     /// For each of [`Plan::bounds`], its column's place in the index and each probe's test.
     pub fn tests(&self, plan: &Plan) -> Vec<(usize, Vec<Test<'_>>)> {
         let tests = plan.bounds().zip(&self.bounds).map(|((column, _), bounds)| {
-            let nth = plan.layout().indexed.iter().position(|&indexed| indexed == column).unwrap_or_default();
+            let nth = plan.indexed_place(column);
             (nth, bounds.iter().map(|(op, key)| Test::new(nth, *op, &self.bytes[key.clone()])).collect())
         });
         tests.collect()

@@ -3,9 +3,10 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::Remote;
-use crate::batch::{Account, Frame, Selection, Values, Vector};
-use crate::cache::{DecodedCache, OwnedRecord, SecondOrder};
+use super::{Chain, Remote};
+use crate::batch::{Frame, Selection, Values, Vector};
+use crate::cache::{DecodedCache, Decoding, OwnedRecord, SecondOrder};
+use crate::disk::Workers;
 use crate::error::Result;
 use crate::lookup::plan::{Field, OnMultiple, Plan};
 use crate::store::{CacheId, Layers, Store};
@@ -122,17 +123,26 @@ impl Step {
         self.backing.layers.as_ref().or_else(|| store.layers(self.backing.cache?).ok()).cloned()
     }
 
-    /// The cache as columns, if it is small. It is decoded once it has been probed as often as it has records, since
+    /// The decoded cache, if it has one. It is decoded once it has been probed half as often as it has records, since
     /// fewer probes would not repay that. Other threads go on probing its segments meanwhile.
-    pub(super) fn decoded(&self, probes: usize, account: &Account) -> Result<Option<&DecodedCache>> {
+    pub(super) fn decoded(&self, probes: usize, chain: &Chain) -> Result<Option<&DecodedCache>> {
         let Plan { codec, on_multiple, .. } = &*self.plan;
         if let Some(layers) = self.backing.layers.as_ref().filter(|_| self.decoded.get().is_none())
             && DecodedCache::suits(codec, layers)
+            && self.plan.has_plain_terms()
             && let before = self.probes_so_far.fetch_add(probes as u64, Relaxed)
-            && (before..before + probes as u64).contains(&layers.records())
+            && (before..before + probes as u64).contains(&(layers.records() / 2))
         {
-            let (takes_last, defaults) = (*on_multiple == OnMultiple::Last, self.defaults.record());
-            if let Some(decoded) = DecodedCache::new(codec, layers, &self.wanted, takes_last, defaults, account)? {
+            let decoding = Decoding {
+                codec,
+                layers,
+                wanted: &self.wanted,
+                takes_last: *on_multiple == OnMultiple::Last,
+                defaults: self.defaults.record(),
+                account: &chain.account,
+                workers: Workers { threads: chain.threads, go_on: &*chain.go_on },
+            };
+            if let Some(decoded) = DecodedCache::new(decoding)? {
                 self.decoded.get_or_init(|| decoded);
             }
         }

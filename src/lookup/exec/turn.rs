@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use crate::disk::lock;
+use crate::disk::serial::{Activity, Timed};
 use crate::error::{Error, Result};
 use crate::store::{Savepoint, Store};
 
@@ -88,6 +89,7 @@ enum State<'t, 's> {
         start: Savepoint,
         /// Whether the store's owner has savepoints of its own, which must outlast the turn.
         has_earlier_savepoints: bool,
+        _timed: Timed,
     },
     Passed,
 }
@@ -116,7 +118,8 @@ impl Turn<'_, '_> {
             let mut guard = lock(&self.turns.store);
             let store = guard.as_deref_mut().ok_or_else(no_store)?;
             let (has_earlier_savepoints, start) = (store.has_savepoints(), store.savepoint());
-            self.state = State::Holding { store: guard, start, has_earlier_savepoints };
+            self.state =
+                State::Holding { store: guard, start, has_earlier_savepoints, _timed: Activity::Changing.begin() };
         }
         match &mut self.state {
             State::Holding { store, .. } => store.as_deref_mut().ok_or_else(no_store),
@@ -137,7 +140,7 @@ impl Turn<'_, '_> {
     /// batch has done so far can then no longer be undone.
     pub fn spill_if_full(&mut self) -> Result<()> {
         let limit = self.turns.room.overlays / 2;
-        if let State::Holding { store, start, has_earlier_savepoints: false } = &mut self.state
+        if let State::Holding { store, start, has_earlier_savepoints: false, .. } = &mut self.state
             && let Some(store) = store.as_deref_mut().filter(|store| store.overlay_memory() > limit)
         {
             store.spill()?;

@@ -242,6 +242,28 @@ impl Plan {
         self.other_terms().iter().map(|term| (term.column, term.op)).chain(limit)
     }
 
+    /// Whether every term is `=`, `<`, `<=`, `>` or `>=`, with no `tolerance`.
+    pub fn has_plain_terms(&self) -> bool {
+        self.other_terms().iter().all(|term| term.is_range() && term.limit.is_none())
+    }
+
+    /// The place of a column in the range index.
+    pub fn indexed_place(&self, column: usize) -> usize {
+        self.layout().indexed.iter().position(|&indexed| indexed == column).unwrap_or_default()
+    }
+
+    /// The operator of one of the other terms for a probe that is NULL, or `None` if such a probe cannot match. A NULL
+    /// is above and below nothing, but it is equal to NULL, which is at one end of the order.
+    pub fn null_op(&self, term: &Term) -> Option<Comparison> {
+        match (term.op, self.nulls) {
+            _ if term.closest.is_some() => None,
+            (Comparison::Ne, Nulls::High | Nulls::Low) => Some(Comparison::Ne),
+            (Comparison::Le | Comparison::Ge, Nulls::High) => Some(Comparison::Ge),
+            (Comparison::Le | Comparison::Ge, Nulls::Low) => Some(Comparison::Le),
+            _ => None,
+        }
+    }
+
     pub fn sequence(&self) -> Option<usize> {
         self.dynamic.as_ref()?.sequence
     }

@@ -38,6 +38,14 @@ pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)
 }
 
+/// Has the next writes go past the page cache, or through it again.
+#[allow(unused_variables)]
+pub(crate) fn bypass_cache(file: &File, bypasses: bool) {
+    #[cfg(target_os = "linux")]
+    let _ =
+        rustix::fs::fcntl_setfl(file, if bypasses { rustix::fs::OFlags::DIRECT } else { rustix::fs::OFlags::empty() });
+}
+
 /// Makes the names in a directory durable.
 pub(crate) fn sync_directory(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()

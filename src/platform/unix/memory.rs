@@ -3,7 +3,7 @@
 use std::fs::read_to_string;
 use std::path::Path;
 
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapMut};
 
 use crate::platform::Advice;
 
@@ -51,11 +51,23 @@ pub(crate) fn ask_for_huge_pages<T>(items: &mut Vec<T>) {
     }
 }
 
+#[allow(unused_variables)]
+pub(crate) fn ask_for_huge_pages_in(map: &MmapMut) {
+    #[cfg(target_os = "linux")]
+    let _ = map.advise(memmap2::Advice::HugePage);
+}
+
 pub(crate) fn advise(map: &Mmap, advice: Advice) {
     let _ = map.advise(match advice {
         Advice::Normal => memmap2::Advice::Normal,
         Advice::Random => memmap2::Advice::Random,
         Advice::Sequential => memmap2::Advice::Sequential,
+        #[cfg(target_os = "linux")]
+        Advice::Dense => memmap2::Advice::HugePage,
+        #[cfg(target_os = "linux")]
+        Advice::Sparse => memmap2::Advice::NoHugePage,
+        #[cfg(not(target_os = "linux"))]
+        Advice::Dense | Advice::Sparse => return,
     });
 }
 

@@ -4,6 +4,7 @@ use std::ops::{Bound, Range};
 
 use super::probe::Found;
 use super::{Section, Segment};
+use crate::disk::prefetch;
 use crate::disk::record::{self, Entry};
 use crate::error::Result;
 use crate::store::format::HEADER_LEN;
@@ -63,11 +64,13 @@ impl<'a> SegmentCursor<'a> {
         Ok((address, restart))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self) -> Result<Option<Entry<'a>>> {
         if self.left.is_empty() {
             return Ok(None);
         }
+        // The processor does not read ahead across the end of a page by itself.
+        prefetch(&self.segment.blocks.map, self.left.start + 1024);
         let entry;
         (entry, self.left.start) = self.segment.entry_at(self.left.start)?;
         Ok(Some(entry))

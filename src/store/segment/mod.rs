@@ -65,6 +65,8 @@ pub(crate) struct Segment {
     footer: Footer,
     blocks: Blocks,
     part: Option<Part>,
+    /// How far behind its address a usual record ends, up to two cache lines.
+    reach: usize,
 }
 
 /// What is known of a segment that one step of a merge has written. Its only section has the `level`.
@@ -93,7 +95,9 @@ impl Segment {
         if (footer.seed, footer.number) != (seed, id.number) || !format::passes(checksum, id.checksum) {
             return Err(Error::damaged(path, "it is not the file that the manifest names"));
         }
-        let mut segment = Self { id, blocks: Blocks::new(map, path, footer.blocks as usize)?, footer, part: None };
+        let reach = (footer.records_end / footer.records.max(1) * 9 / 8).min(128) as usize;
+        let mut segment =
+            Self { id, blocks: Blocks::new(map, path, footer.blocks as usize)?, footer, part: None, reach };
         if segment.footer.sections.len() == 1 {
             let last = SegmentCursor::new(&segment, Bound::Unbounded, Bound::Unbounded)?.next_back()?;
             segment.part =
@@ -147,7 +151,10 @@ impl Segment {
     #[inline(always)]
     pub fn prefetch_record(&self, address: u64) {
         self.blocks.prefetch(address as usize);
-        prefetch(&self.blocks.map, (address as usize).wrapping_add(63));
+        prefetch(&self.blocks.map, (address as usize).wrapping_add(self.reach.min(64)));
+        if self.reach > 64 {
+            prefetch(&self.blocks.map, (address as usize).wrapping_add(self.reach));
+        }
     }
 
     /// One of the sections that were given to [`SegmentWriter::finish`].

@@ -65,9 +65,10 @@ impl Segment {
         open: &mut Vec<u32>,
         found: &mut [Option<&'a [u8]>],
     ) -> Result<()> {
-        const AHEAD: usize = 24;
+        const AHEAD: usize = 48;
         let mut candidates = Vec::with_capacity(open.len());
         let mut unknown = 0;
+        open.iter().take(AHEAD).for_each(|&first| self.blocks.prefetch(self.home_offset(keys.hash(first as usize))));
         for nth in 0..open.len() {
             if let Some(&later) = open.get(nth + AHEAD) {
                 self.blocks.prefetch(self.home_offset(keys.hash(later as usize)));
@@ -79,6 +80,7 @@ impl Segment {
             }
         }
         open.truncate(unknown);
+        candidates.iter().take(AHEAD).for_each(|&(_, first)| self.prefetch_record(first as u64));
         for (nth, &(number, address)) in candidates.iter().enumerate() {
             if let Some(&(_, later)) = candidates.get(nth + AHEAD) {
                 self.prefetch_record(later as u64);
@@ -91,6 +93,13 @@ impl Segment {
             }
         }
         Ok(())
+    }
+
+    /// Checks blocks ahead of their probes, as many as are due for so many `probes`.
+    pub(in crate::store) fn check_ahead_for(&self, probes: usize) {
+        /// A batch then takes about twice as long, until all blocks are checked.
+        const BLOCKS_PER_PROBE: usize = 32;
+        self.blocks.check_ahead(probes * BLOCKS_PER_PROBE);
     }
 
     /// Has the disk start on every page that these keys need, so that many reads are in flight at once.

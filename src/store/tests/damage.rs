@@ -153,3 +153,26 @@ fn a_load_mends_a_damaged_segment() {
     store.publish(b"").unwrap();
     Snapshot::open(sample.folder.path()).unwrap().verify().unwrap();
 }
+
+#[test]
+fn a_damaged_block_that_is_checked_ahead_fails_only_the_probes_that_need_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut store = crate::store::Store::open(folder.path()).unwrap();
+    let keys = Vec::from_iter((0..2000).map(|nth| format!("key {nth:04}")));
+    store.load("rows", keys.iter().map(|key| (key, key.repeat(9)))).unwrap();
+    store.publish(b"").unwrap();
+    drop(store);
+    let path = folder.path().join("000001.segment");
+    let mut bytes = fs::read(&path).unwrap();
+    let place = memchr::memmem::rfind(&bytes, b"key 1900").unwrap();
+    bytes[place] ^= 1;
+    fs::write(&path, bytes).unwrap();
+
+    let snapshot = Snapshot::open(folder.path()).unwrap();
+    let rows = snapshot.cache("rows").unwrap();
+    // The first round touches enough blocks for the others to check the whole file.
+    for _ in 0..3 {
+        assert!(snapshot.get_many(rows, &keys[..1000]).unwrap().iter().all(Option::is_some));
+    }
+    assert!(snapshot.get_many(rows, &keys[1900..1901]).unwrap_err().message().contains("fails its checksum"));
+}

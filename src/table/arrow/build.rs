@@ -10,6 +10,7 @@ use ethnum::I256;
 
 use super::per_second;
 use crate::batch::{Values, Vector};
+use crate::disk::copy_short;
 use crate::error::{Error, Result, excerpt};
 use crate::value::{Arena, Decimal, Timestamp};
 
@@ -103,12 +104,14 @@ fn timestamps<T: ArrowTimestampType>(
 fn bytes<T: ByteArrayType<Offset = i32>>(vector: &Vector<'_>, texts: &[&[u8]]) -> Result<ArrayRef> {
     let len = vector.text_len();
     i32::try_from(len).map_err(|_| Error::data("a batch holds more than 2 GiB of text"))?;
-    let (mut offsets, mut content) = (Vec::with_capacity(texts.len() + 1), Vec::with_capacity(len));
-    offsets.push(0);
-    offsets.extend(texts.iter().enumerate().map(|(row, text)| {
-        content.extend_from_slice(if vector.is_null(row) { &[] } else { text });
-        content.len() as i32
-    }));
+    let (mut offsets, mut content, mut end) = (vec![0; texts.len() + 1], vec![0; len], 0);
+    for (row, (text, offset)) in texts.iter().zip(&mut offsets[1..]).enumerate() {
+        copy_short(text, &mut content[end..][..text.len()]);
+        // The placeholder of a NULL is written too, and then overwritten.
+        end += text.len() * usize::from(!vector.nulls.is_some_and(|nulls| nulls[row]));
+        *offset = end as i32;
+    }
+    content.truncate(end);
     let array = GenericByteArray::<T>::try_new(OffsetBuffer::new(offsets.into()), content.into(), validity(vector));
     Ok(Arc::new(array.map_err(|cause| Error::data(cause.to_string()))?))
 }

@@ -48,9 +48,11 @@ impl Field {
     #[inline]
     pub fn read<'a>(&self, cell: Option<&'a [u8]>, arena: &'a Arena) -> Result<Datum<'a>> {
         let Some(bytes) = cell else { return Ok(Datum::Null) };
-        (self.decode)(bytes, self.ty, arena)
-            .and_then(|value| text::convert(value, self.ty, arena))
-            .map_err(|error| self.blame(error))
+        match ((self.decode)(bytes, self.ty, arena), self.ty) {
+            (Ok(Datum::String(text)), Type::String) => Ok(Datum::String(text)),
+            (Ok(Datum::Int(value)), Type::Int) => Ok(Datum::Int(value)),
+            (value, ty) => value.and_then(|value| text::convert(value, ty, arena)).map_err(|error| self.blame(error)),
+        }
     }
 
     #[inline]
@@ -82,10 +84,12 @@ pub(super) fn require(fields: &[Field], wanted: &[bool]) -> Result<()> {
     }
 }
 
+#[inline]
 pub(super) fn utf8(bytes: &[u8]) -> Result<Datum<'_>> {
-    match simdutf8::basic::from_utf8(bytes) {
-        Ok(_) => Ok(Datum::String(bytes)),
-        Err(_) => Err(Error::data(format!("`{}` is not UTF-8", crate::error::excerpt(bytes)))),
+    // For a short value, the first test is much quicker.
+    match bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok() {
+        true => Ok(Datum::String(bytes)),
+        false => Err(Error::data(format!("`{}` is not UTF-8", crate::error::excerpt(bytes)))),
     }
 }
 

@@ -47,6 +47,7 @@ impl Batch {
         self.reset(columns, chunk.file, chunk.first_line, 0);
         self.bytes = text;
         let cut = Cut::of(chunk)?;
+        cut.structure.list_counted(&self.bytes);
         std::mem::swap(&mut self.raw.ends, &mut cut.structure.ends);
         Ok(cut)
     }

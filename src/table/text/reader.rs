@@ -181,48 +181,26 @@ impl TextReader {
 
 impl OpenFile {
     /// False at the end of the file. The chunk has no records if it holds only a trailer or the heading of a page.
-    fn cut(&mut self, chunk: &mut Chunk, mut records: usize, bytes: usize, table: &TextReader) -> Result<bool> {
+    fn cut(&mut self, chunk: &mut Chunk, records: usize, bytes: usize, table: &TextReader) -> Result<bool> {
         let (limit, dialect) = (table.shape.record_limit, self.layout.dialect);
         let mut cut: Box<Cut> = (chunk.extra.take().and_then(|extra| extra.downcast().ok()))
             .unwrap_or_else(|| Box::new(Cut { structure: Structure::default(), layout: self.layout.clone() }));
         let structure = &mut cut.structure;
-        let mut len = records.saturating_mul(self.record_len + self.record_len / 8 + 1).min(bytes).min(limit).max(1);
-        let mut is_last = self.source.peek_ready(&mut chunk.bytes, 0, len)?;
-        loop {
-            let content = if is_last { without_end_mark(&chunk.bytes) } else { &chunk.bytes };
-            let stop = structure.scan(content, dialect, is_last, records);
-            if structure.len == content.len() && !matches!(content.last(), Some(b'\n' | b'\r')) {
-                // The end mark goes with a last line that has no end, so that the whole file is hashed.
-                structure.len = chunk.bytes.len();
-                break;
-            }
-            if !structure.records.is_empty() {
-                break;
-            }
-            if is_last || chunk.bytes.len() >= limit || stop == Stop::TooManyFields {
-                self.source.consume(&mut chunk.bytes, 0);
-                return Err(no_record(stop, is_last, limit).at(self.source.label.at(self.line)));
-            }
-            let filled = chunk.bytes.len();
-            if filled >= bytes {
-                records = 1;
-            }
-            len = len.max(limit.min(filled * 2));
-            is_last = self.source.peek_ready(&mut chunk.bytes, filled, len)?;
-        }
-        if self.source.is_awaited() && !is_last {
-            // Only more input can tell whether these lines are a trailer, and the rows above them must not wait for it.
-            let is_row = |record: &&Record| !may_be_in_trailer(&chunk.bytes[record.whole(&structure.ends)], dialect);
-            if let Some(last_row) = structure.records.iter().rfind(is_row) {
-                structure.truncate_at(last_row.start as usize + 1);
-            }
-        }
-        self.leave_out_trailer(&mut chunk.bytes, structure, &table.shape)?;
-        if self.layout.form.has_rule {
-            self.leave_out_page_headings(&mut chunk.bytes, structure)?;
+        let len = records.saturating_mul(self.record_len + self.record_len / 8 + 1).min(bytes).min(limit).max(1);
+        let is_last = self.source.peek_ready(&mut chunk.bytes, 0, len)?;
+        // In the middle of a plain file, nothing below needs the records, so the thread that decodes them lists them.
+        let is_counted = !is_last
+            && self.has_rows
+            && !self.source.is_awaited()
+            && !self.layout.form.has_rule
+            && structure
+                .count(&chunk.bytes, dialect, records)
+                .is_some_and(|last| !may_be_in_trailer(&chunk.bytes[last], dialect));
+        if !is_counted {
+            self.list_records(&mut chunk.bytes, structure, is_last, (records, bytes, len), &table.shape)?;
         }
         self.source.consume(&mut chunk.bytes, structure.len);
-        (chunk.records, chunk.first_line) = (structure.records.len(), self.line);
+        (chunk.records, chunk.first_line) = (structure.record_count(), self.line);
         self.line += u64::from(structure.lines);
         self.record_len = structure.len / chunk.records.max(1);
         let is_row =
@@ -231,6 +209,52 @@ impl OpenFile {
         cut.layout = self.layout.clone();
         chunk.extra = Some(cut);
         Ok(!chunk.bytes.is_empty())
+    }
+
+    /// Lists at least one record of the text, which it makes longer if it must, and leaves out those that are no rows.
+    fn list_records(
+        &mut self,
+        text: &mut Vec<u8>,
+        structure: &mut Structure,
+        mut is_last: bool,
+        (mut records, bytes, mut len): (usize, usize, usize),
+        shape: &Shape,
+    ) -> Result<()> {
+        let (limit, dialect) = (shape.record_limit, self.layout.dialect);
+        loop {
+            let content = if is_last { without_end_mark(text) } else { &text[..] };
+            let stop = structure.scan(content, dialect, is_last, records);
+            if structure.len == content.len() && !matches!(content.last(), Some(b'\n' | b'\r')) {
+                // The end mark goes with a last line that has no end, so that the whole file is hashed.
+                structure.len = text.len();
+                break;
+            }
+            if !structure.records.is_empty() {
+                break;
+            }
+            if is_last || text.len() >= limit || stop == Stop::TooManyFields {
+                self.source.consume(text, 0);
+                return Err(no_record(stop, is_last, limit).at(self.source.label.at(self.line)));
+            }
+            let filled = text.len();
+            if filled >= bytes {
+                records = 1;
+            }
+            len = len.max(limit.min(filled * 2));
+            is_last = self.source.peek_ready(text, filled, len)?;
+        }
+        if self.source.is_awaited() && !is_last {
+            // Only more input can tell whether these lines are a trailer, and the rows above them must not wait for it.
+            let is_row = |record: &&Record| !may_be_in_trailer(&text[record.whole(&structure.ends)], dialect);
+            if let Some(last_row) = structure.records.iter().rfind(is_row) {
+                structure.truncate_at(last_row.start as usize + 1);
+            }
+        }
+        self.leave_out_trailer(text, structure, shape)?;
+        if self.layout.form.has_rule {
+            self.leave_out_page_headings(text, structure)?;
+        }
+        Ok(())
     }
 
     /// Peeks further, until `text` has `len` bytes. False if the file ends before that.

@@ -2,6 +2,7 @@
 
 use super::TextEncoder;
 use crate::batch::{Fault, Span, Values, Vector};
+use crate::disk::{copy_short, with_new_instructions};
 use crate::table::Piece;
 use crate::value::Arena;
 use crate::value::text::{BACKWARD_ROOM, BACKWARD_SCALE, write_backward};
@@ -52,7 +53,10 @@ impl TextEncoder {
         match (&self.slots, self.dialect.whole_separator()) {
             (Some(slots), _) => (0..rows).for_each(|row| slots.write_line(|column| columns[column].get(row), out)),
             (None, separator @ [_, _, ..]) if columns.len() > 1 => join_with(separator, &columns, rows, out),
-            _ => self.join(&columns, rows, out),
+            _ => with_new_instructions(
+                #[inline(always)]
+                || self.join(&columns, rows, out),
+            ),
         }
         self.encode_from(start, out);
         Ok(())
@@ -114,6 +118,7 @@ impl TextEncoder {
         )
     }
 
+    #[inline(always)]
     fn join(&self, columns: &[FieldColumn<'_>], rows: usize, out: &mut Vec<u8>) {
         // A line with one empty field gets quotes, since an empty line would not be read as a row.
         let lone_quote = self.dialect.quote.filter(|_| columns.len() == 1);
@@ -166,10 +171,16 @@ impl Fields {
         self.text.resize(end, 0);
         self.spans.resize(first + values.len(), Span::default());
         let text = &mut self.text[..];
-        for (span, &value) in self.spans[first..].iter_mut().zip(values).rev() {
-            let start = write_backward(value, scale, mark, text, end);
-            *span = Span::new(start..std::mem::replace(&mut end, start));
-        }
+        let spans = &mut self.spans[first..];
+        with_new_instructions(
+            #[inline(always)]
+            move || {
+                for (span, &value) in spans.iter_mut().zip(values).rev() {
+                    let start = write_backward(value, scale, mark, text, end);
+                    *span = Span::new(start..std::mem::replace(&mut end, start));
+                }
+            },
+        );
     }
 }
 
@@ -212,23 +223,5 @@ impl<'a> FieldColumn<'a> {
             room[..len].copy_from_slice(&from[..len]);
         }
         len
-    }
-}
-
-/// Copies the usual short string as pieces that overlap, which needs no call and few branches on its length.
-#[inline(always)]
-fn copy_short(from: &[u8], to: &mut [u8]) {
-    #[inline(always)]
-    fn copy_pieces<const LEN: usize>(from: &[u8], to: &mut [u8]) {
-        let (last, middle) = (from.len() - LEN, from.len() / (2 * LEN) * LEN);
-        for at in [0, middle.min(last), last.saturating_sub(middle), last] {
-            to[at..at + LEN].copy_from_slice(&from[at..at + LEN]);
-        }
-    }
-    match from.len() {
-        0 => {}
-        1..4 => copy_pieces::<1>(from, to),
-        4..=16 => copy_pieces::<4>(from, to),
-        _ => to.copy_from_slice(from),
     }
 }

@@ -3,11 +3,13 @@
 //! A line ends at LF, CRLF or CR. A quote counts only at the start of a field and inside a field that starts with one.
 //! If the dialect has padding, spaces may come before that quote.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use wide::u8x64;
 
 use super::{Dialect, MAX_COLUMNS, Padding, Syntax};
+use crate::disk::with_new_instructions;
 
 const BLOCK: usize = 64;
 
@@ -61,9 +63,17 @@ pub(super) struct Structure {
     /// The bytes and the lines that the records take up.
     pub len: usize,
     pub lines: u32,
+    /// After [`Structure::count`], how many records there are to list, and the marks of their blocks.
+    unlisted: usize,
+    marks: Vec<Marks>,
 }
 
 impl Structure {
+    /// How many records it has, listed or not.
+    pub fn record_count(&self) -> usize {
+        self.records.len() + self.unlisted
+    }
+
     /// Gives up the records that start at `offset` or behind it.
     pub fn truncate_at(&mut self, offset: usize) {
         let kept = self.records.partition_point(|record| (record.start as usize) < offset);
@@ -74,40 +84,111 @@ impl Structure {
     }
 
     /// Finds up to `most` whole records. Unless the text `is_last`, more of it may follow.
-    #[allow(unsafe_code)]
     pub fn scan(&mut self, text: &[u8], dialect: Dialect, is_last: bool, most: usize) -> Stop {
+        self.unlisted = 0;
         if let Syntax::Extended { .. } = dialect.syntax {
             return self.scan_extended(text, dialect, is_last, most);
         }
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("popcnt") {
-            #[target_feature(enable = "avx2,bmi1,popcnt")]
-            fn quickly(found: &mut Structure, text: &[u8], dialect: Dialect, is_last: bool, most: usize) -> Stop {
-                found.scan_blocks(text, dialect, is_last, most)
-            }
-            // SAFETY: the processor has these instructions.
-            return unsafe { quickly(self, text, dialect, is_last, most) };
-        }
-        self.scan_blocks(text, dialect, is_last, most)
-    }
-
-    #[inline(always)]
-    fn scan_blocks(&mut self, text: &[u8], dialect: Dialect, is_last: bool, most: usize) -> Stop {
-        self.records.clear();
-        (self.len, self.lines) = (0, 0);
         let (blocks, tail) = text.as_chunks::<BLOCK>();
         // A line end is put behind the text, for a last record that has none.
         let mut padded = [b'\n'; BLOCK];
         padded[..tail.len()].copy_from_slice(tail);
         let ends_record = is_last && !matches!(text.last(), None | Some(b'\n' | b'\r'));
         let in_tail = (1_u128 << (tail.len() + usize::from(ends_record))) - 1;
+        let mut carry = Carry::new();
+        let stop = with_new_instructions(
+            #[inline(always)]
+            || {
+                self.list(
+                    text,
+                    is_last,
+                    most,
+                    blocks.len() + 1,
+                    #[inline(always)]
+                    |index| {
+                        let (block, valid) =
+                            blocks.get(index).map_or((&padded, in_tail as u64), |block| (block, u64::MAX));
+                        let marks = carry.mark(block, dialect);
+                        Marks { field_ends: marks.field_ends & valid, line_ends: marks.line_ends & valid, ..marks }
+                    },
+                )
+            },
+        );
+        if stop == Stop::OutOfText && carry.inside != 0 { Stop::InQuotes } else { stop }
+    }
 
-        let mut carry = Carry { after_boundary: 1, ..Carry::default() };
+    /// The first half of a [`Structure::scan`]: it finds where some whole records end, which only one thread at a time
+    /// can do. [`Structure::list_counted`] does the rest. Returns the last record without its line end.
+    ///
+    /// `None` if the text needs a whole scan: it has fewer than two records, or one that may have too many fields.
+    pub fn count(&mut self, text: &[u8], dialect: Dialect, most: usize) -> Option<Range<usize>> {
+        /// The marks of a longer text would take much memory.
+        const LONGEST: usize = 512 << 10;
+        if matches!(dialect.syntax, Syntax::Extended { .. }) || text.len() > LONGEST {
+            return None;
+        }
+        // The byte behind a CR must be known.
+        let (blocks, marks) = (text.split_last()?.1.as_chunks::<BLOCK>().0, &mut self.marks);
+        marks.resize(marks.len().max(blocks.len()), Marks::default());
+        let (marked, records, lines) = with_new_instructions(
+            #[inline(always)]
+            || {
+                let (mut carry, mut marked, mut records, mut lines, mut fields) = (Carry::new(), 0, 0, 0, 0);
+                for (block, marks) in blocks.iter().zip(&mut *marks) {
+                    *marks = carry.mark(block, dialect);
+                    let ends = marks.record_ends().count_ones() as usize;
+                    (marked, records, lines) = (marked + 1, records + ends, lines + marks.line_ends.count_ones());
+                    fields += marks.field_ends.count_ones() as usize;
+                    if records >= most || fields + BLOCK > MAX_COLUMNS {
+                        break;
+                    }
+                    fields = select_unpredictable(ends == 0, fields, 0);
+                }
+                (fields + BLOCK <= MAX_COLUMNS).then_some((marked, records, lines))
+            },
+        )?;
+
+        let ends_in = |(index, marks): (usize, &Marks)| {
+            let ends = marks.record_ends();
+            (0..BLOCK).rev().filter(move |bit| ends >> bit & 1 == 1).map(move |bit| index * BLOCK + bit)
+        };
+        let mut ends = marks[..marked].iter().enumerate().rev().flat_map(ends_in).skip(records.saturating_sub(most));
+        let (end, previous_end) = ends.next().zip(ends.next())?;
+        let lines_behind = marks[end / BLOCK + 1..marked].iter().map(|marks| marks.line_ends.count_ones()).sum::<u32>()
+            + (marks[end / BLOCK].line_ends >> (end % BLOCK) >> 1).count_ones();
+        let after = |end: usize| end + 1 + usize::from(text[end..].starts_with(b"\r\n"));
+        self.records.clear();
+        (self.len, self.lines, self.unlisted) = (after(end), lines - lines_behind, records.min(most));
+        Some(after(previous_end)..end)
+    }
+
+    /// Lists the records that [`Structure::count`] has found, if it was used.
+    pub fn list_counted(&mut self, text: &[u8]) {
+        let (most, marks) = (std::mem::take(&mut self.unlisted), std::mem::take(&mut self.marks));
+        if most > 0 {
+            let stop = with_new_instructions(
+                #[inline(always)]
+                || self.list(text, true, most, marks.len(), |index| marks[index]),
+            );
+            assert_eq!((stop, self.len), (Stop::Enough, text.len()), "the counted records are the whole text");
+        }
+        self.marks = marks;
+    }
+
+    #[inline(always)]
+    fn list(
+        &mut self,
+        text: &[u8],
+        is_last: bool,
+        most: usize,
+        blocks: usize,
+        mut marks_of: impl FnMut(usize) -> Marks,
+    ) -> Stop {
+        self.records.clear();
+        (self.len, self.lines) = (0, 0);
         let (mut fields, mut first_field, mut line, mut tidy) = (0, 0, 0, true);
-        for index in 0..=blocks.len() {
-            let (block, valid) = blocks.get(index).map_or((&padded, in_tail as u64), |block| (block, u64::MAX));
-            let Marks { field_ends, line_ends, mut untidy } = carry.mark(block, dialect);
-            let (field_ends, mut line_ends) = (field_ends & valid, line_ends & valid);
+        for index in 0..blocks {
+            let Marks { field_ends, mut line_ends, mut untidy } = marks_of(index);
             let found = self.write_ends(fields, (index * BLOCK) as u32, field_ends);
             while line_ends != 0 {
                 let (bit, so_far) = (line_ends.trailing_zeros(), line_ends ^ (line_ends - 1));
@@ -144,7 +225,7 @@ impl Structure {
                 return Stop::TooManyFields;
             }
         }
-        if carry.inside == 0 { Stop::OutOfText } else { Stop::InQuotes }
+        Stop::OutOfText
     }
 
     /// Writes the offset of each bit from `ends[at]` on, in fours, which spares a hard branch for each field.
@@ -167,11 +248,19 @@ impl Structure {
     }
 }
 
+#[derive(Clone, Copy, Default)]
 struct Marks {
     field_ends: u64,
     /// Those in quotes too. A CRLF is marked at its CR.
     line_ends: u64,
     untidy: u64,
+}
+
+impl Marks {
+    #[inline(always)]
+    fn record_ends(&self) -> u64 {
+        self.field_ends & self.line_ends
+    }
 }
 
 /// What the last byte of a block was, as the lowest bit; `inside` has it in every bit.
@@ -186,6 +275,10 @@ struct Carry {
 }
 
 impl Carry {
+    fn new() -> Self {
+        Self { after_boundary: 1, ..Self::default() }
+    }
+
     #[inline(always)]
     fn mark(&mut self, block: &[u8; BLOCK], dialect: Dialect) -> Marks {
         let bytes = u8x64::from(*block);

@@ -112,6 +112,12 @@ fn a_static_job_from_gzip_to_json_lines() {
 }
 
 #[test]
+fn an_output_whose_blocks_are_written_in_the_background() {
+    let scenario = scenarios::stateless("orders.jsonl", "facts.csv");
+    survives_every_fault(Scenario { options: |job| job.write_behind(64), ..scenario });
+}
+
+#[test]
 fn json_lines_to_gzip() {
     survives_a_sample_of_faults(scenarios::formats("orders.jsonl", "facts.csv.gz"));
 }

@@ -4,16 +4,13 @@ use std::path::{Path, PathBuf};
 
 use super::{Folders, outputs_of};
 use crate::batch::Reservation;
-use crate::disk::{Backlog, Disk, File, Interrupt, Mode, resolve};
+use crate::disk::{Backlog, Disk, File, Interrupt, Mode, WriteBehind, resolve};
 use crate::error::{Error, Result};
 use crate::job::plan::JobPlan;
 use crate::job::run::Context;
 use crate::job::run::bookmark::{Bookmark, OutputState};
 use crate::store::Store;
 use crate::table::{Appender, Encoded, write_to_stdout};
-
-/// How much is written before the disk is told to start on it, so that a sync has little left to wait for.
-const WRITE_BEHIND: u64 = 4 << 20;
 
 /// How much of each output a dry run keeps.
 const FIRST_BYTES: usize = 64 << 10;
@@ -22,10 +19,6 @@ const FIRST_BYTES: usize = 64 << 10;
 pub(super) enum Staged {
     File(File),
     StandardOutput,
-    /// A dry run keeps the first bytes, and drops the others.
-    FirstBytes(Vec<u8>),
-    /// The rejects file of a job that fails at the first bad row.
-    Nowhere,
     /// The file that the bookmark counts on is missing, or does not hold what the run wrote.
     Lost(PathBuf),
 }
@@ -70,21 +63,30 @@ impl StageWriter {
 
     /// What a dry run has kept.
     pub fn first_bytes(&self) -> &[u8] {
-        if let Staged::FirstBytes(bytes) = &self.bytes.staged { bytes } else { &[] }
+        if let Target::FirstBytes(bytes) = &self.bytes.target { bytes } else { &[] }
     }
 
     /// Makes the stage hold all the rows that `state` counts.
     pub fn settle(&mut self, state: &mut OutputState) -> Result<()> {
-        self.rows.settle(|bytes| self.bytes.append(state, bytes))
+        self.rows.settle(|bytes| self.bytes.append(state, bytes))?;
+        if let Target::File(file) = &mut self.bytes.target { file.flush() } else { Ok(()) }
     }
 }
 
 struct ByteWriter {
-    staged: Staged,
+    target: Target,
     /// This goes in front of the first bytes.
     header: Vec<u8>,
-    /// The disk has been told to write the file up to here.
-    released: u64,
+}
+
+/// The open form of [`Staged`].
+enum Target {
+    File(WriteBehind),
+    StandardOutput,
+    /// A dry run keeps the first bytes, and drops the others.
+    FirstBytes(Vec<u8>),
+    /// The rejects file of a job that fails at the first bad row.
+    Nowhere,
 }
 
 impl ByteWriter {
@@ -96,24 +98,18 @@ impl ByteWriter {
         if bytes.is_empty() {
             return Ok(());
         }
-        let file = match &mut self.staged {
-            Staged::File(file) => file,
-            Staged::StandardOutput => return write_to_stdout(bytes),
-            Staged::FirstBytes(kept) => {
+        match &mut self.target {
+            Target::File(file) => file.append(bytes)?,
+            Target::StandardOutput => return write_to_stdout(bytes),
+            Target::FirstBytes(kept) => {
                 kept.extend_from_slice(&bytes[..bytes.len().min(FIRST_BYTES - kept.len())]);
                 return Ok(());
             }
-            Staged::Nowhere | Staged::Lost(_) => unreachable!("rows were given to an output that has no stage"),
-        };
-        file.write_at(bytes, state.len)?;
+            Target::Nowhere => unreachable!("rows were given to an output that has no stage"),
+        }
         let mut checksum = crc32fast::Hasher::new_with_initial(state.checksum);
         checksum.update(bytes);
         (state.len, state.checksum) = (state.len + bytes.len() as u64, checksum.finalize());
-        if state.len - self.released >= WRITE_BEHIND {
-            let start = self.released.saturating_sub(8 * WRITE_BEHIND);
-            self.released = state.len / WRITE_BEHIND * WRITE_BEHIND;
-            file.release(start, self.released - start);
-        }
         Ok(())
     }
 }
@@ -128,7 +124,8 @@ pub(in crate::job::run) struct Stages {
     /// Work that any thread can do for them.
     pub backlog: Backlog,
     unsynced: Folders,
-    _row_groups: Reservation,
+    /// The memory of the row groups, and of the blocks that wait for the disk.
+    _memory: [Reservation; 2],
 }
 
 impl Stages {
@@ -139,30 +136,32 @@ impl Stages {
         let columnar = encodings.clone().filter(|encoding| encoding.is_columnar()).count();
         let reserved = context.resources.account.reserve_up_to(columnar.min(1) * context.resources.stage_memory);
         let memory = reserved.bytes() / columnar.max(1);
+        let (block_memory, blocks) = context.resources.reserve_write_behind(plan.outputs.len());
         let (mut writers, mut unsynced, backlog) = (Vec::new(), Folders::default(), Backlog::default());
         for ((output, state), encoding) in outputs_of(store, Some(plan), run).iter().zip(run.files()).zip(encodings) {
-            let is_unused = std::ptr::eq(state, &run.rejects) && context.file.max_errors == 0 && state.len == 0;
-            let staged = match (is_unused, context.job.dry_run) {
-                (true, _) => Staged::Nowhere,
-                (false, true) => Staged::FirstBytes(Vec::new()),
-                (false, false) => output.stage()?,
-            };
-            match &staged {
-                Staged::File(file) => unsynced.add_folder_of(file.path()),
-                Staged::Lost(path) if run.stateful && path.starts_with(resolve(store.directory())) => {
-                    return Err(Error::damaged(path, "it is missing, or not what the run wrote"));
+            let is_rejects = std::ptr::eq(state, &run.rejects);
+            let is_unused = is_rejects && context.file.max_errors == 0 && state.len == 0;
+            let target = match (!is_unused && !context.job.dry_run).then(|| output.stage()).transpose()? {
+                None if is_unused => Target::Nowhere,
+                None => Target::FirstBytes(Vec::new()),
+                Some(Staged::StandardOutput) => Target::StandardOutput,
+                Some(Staged::File(file)) => {
+                    unsynced.add_folder_of(file.path());
+                    Target::File(WriteBehind::new(file, state.len, if is_rejects { 0 } else { block_memory }))
                 }
-                Staged::Lost(path) => {
+                Some(Staged::Lost(path)) if run.stateful && path.starts_with(resolve(store.directory())) => {
+                    return Err(Error::damaged(&path, "it is missing, or not what the run wrote"));
+                }
+                Some(Staged::Lost(path)) => {
                     return Ok(Err(format!("its partial output {} is missing or has changed", path.display())));
                 }
-                Staged::StandardOutput | Staged::FirstBytes(_) | Staged::Nowhere => {}
-            }
-            let bytes = ByteWriter { staged, header: encoding.header(), released: state.len };
+            };
+            let bytes = ByteWriter { target, header: encoding.header() };
             writers.push(StageWriter { rows: Appender::new(encoding, state.len, memory, &backlog), bytes });
         }
         let rejects = writers.remove(run.outputs.len());
         let (disk, may_be_needed) = (store.disk().clone(), run.has_checkpoint());
-        Ok(Ok(Self { disk, outputs: writers, rejects, may_be_needed, backlog, unsynced, _row_groups: reserved }))
+        Ok(Ok(Self { disk, outputs: writers, rejects, may_be_needed, backlog, unsynced, _memory: [reserved, blocks] }))
     }
 
     /// See [`StageWriter::settle`]. The rejects file is text, of which nothing is held back.
@@ -174,7 +173,9 @@ impl Stages {
     pub fn syncer(&mut self, run: &Bookmark) -> impl FnOnce() -> Result<()> + Send + use<> {
         self.may_be_needed |= run.resumable;
         let file_of = |writer: &StageWriter| {
-            if let Staged::File(file) = &writer.bytes.staged { Some(file.clone()) } else { None }
+            let Target::File(file) = &writer.bytes.target else { return None };
+            assert!(file.is_flushed(), "a stage is settled before it is synced");
+            Some(file.file().clone())
         };
         let files: Vec<File> = self.outputs.iter().chain([&self.rejects]).filter_map(file_of).collect();
         let (disk, folders) = (self.disk.clone(), std::mem::take(&mut self.unsynced));

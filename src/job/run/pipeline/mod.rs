@@ -70,8 +70,10 @@ impl Run<'_> {
             context.resources.account.clone(),
         )
         .with_variables(Arc::clone(&plan.variables), LatestValues::find(store))
+        .with_threads(context.resources.threads)
         .interrupted_by(store.interrupt().clone())
         .with_trace(context.job.trace.clone());
+        presort::advise_caches(context, &chain, store, plan);
         let mut presorter = Presorter::new(context, store, plan, bookmark);
         let decoder = plan.input.reader.decoder(&plan.wanted);
         let paths = plan.input.files.iter().flat_map(|files| &files.paths);

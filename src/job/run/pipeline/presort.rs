@@ -9,9 +9,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::feed::{Cutter, Feed};
 use crate::batch::{Reservation, Workspace};
-use crate::disk::sort::{Merge, Sorted, Sorter};
-use crate::disk::{Scratch, in_parallel, lock, record};
-use crate::error::Result;
+use crate::disk::serial::Activity;
+use crate::disk::sort::{Merge, Sorter};
+use crate::disk::{Scratch, Workers, in_parallel, lock, record};
+use crate::error::{ErrorKind, Result};
 use crate::job::Stage;
 use crate::job::plan::JobPlan;
 use crate::job::run::bookmark::Bookmark;
@@ -44,6 +45,18 @@ pub(super) fn outgrown(context: Context<'_>, chain: &Chain, store: &Store) -> Ve
     });
     caches.iter().for_each(|(_, layers)| layers.expect_random_reads());
     caches
+}
+
+/// Tells the caches that are small beside the input to expect many probes. [`outgrown`] takes that back where it must.
+pub(super) fn advise_caches(context: Context<'_>, chain: &Chain, store: &Store, plan: &JobPlan) {
+    /// With rows of 100 bytes, that is a probe for about as much of the cache as the system reads ahead anyway.
+    const CACHE_BYTES_PER_INPUT_BYTE: u64 = 1000;
+    let paths = plan.input.files.iter().flat_map(|files| &files.paths).filter(|_| !context.job.dry_run);
+    let bytes: u64 = paths.filter_map(|path| Some(context.job.disk.version(path).ok()??.len)).sum();
+    let caches = (0..chain.conditions()).filter_map(|lookup| chain.layers(lookup, store));
+    caches
+        .filter(|layers| layers.bytes() / CACHE_BYTES_PER_INPUT_BYTE < bytes)
+        .for_each(|layers| layers.expect_many_probes());
 }
 
 /// The answers for a stretch of the input.
@@ -162,10 +175,15 @@ impl<'a> Presorter<'a> {
             let (keys, gathered) = self.gather(chain, lookup, opened, feed.cutter, rows, memory)?;
             answers.chunks = gathered.chunks;
             if gathered.rows * RANDOM_READ >= layers.bytes() {
-                let is_interrupted = || job.is_interrupted();
-                let probes = SortedProbes::new(keys, &self.scratch, memory, &is_interrupted)?;
-                let merge = probes.answer(chain, lookup, &layers, store, gathered.first_passed_over)?;
-                answers.lookups.push(LookupAnswers { lookup, age: layers.age(), merge, held: None });
+                let workers = Workers { threads: resources.threads, go_on: &|| job.go_on() };
+                let answered = SortedProbes::new(keys, memory, workers)
+                    .and_then(|probes| probes.answer(chain, lookup, &layers, store, gathered.first_passed_over));
+                match answered {
+                    Ok(merge) => answers.lookups.push(LookupAnswers { lookup, age: layers.age(), merge, held: None }),
+                    // The stretch then ends at once, with a checkpoint.
+                    Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                    Err(error) => return Err(error),
+                }
             }
         }
         Ok(Some(answers))
@@ -195,7 +213,7 @@ impl<'a> Presorter<'a> {
         cutter: Cutter,
         rows: u64,
         memory: usize,
-    ) -> Result<(Vec<Sorted>, Gathering)> {
+    ) -> Result<(Vec<Sorter>, Gathering)> {
         let Context { job, resources, .. } = self.context;
         let gathering = Gathering { cutter, chunks: 0, rows: 0, is_at_end: false, first_passed_over: [u8::MAX; 8] };
         let intake = Mutex::new((&mut *reader, gathering));
@@ -206,7 +224,7 @@ impl<'a> Presorter<'a> {
             loop {
                 decoder.work_ahead();
                 let mut guard = lock(&intake);
-                let (reader, gathering) = &mut *guard;
+                let ((reader, gathering), timed) = (&mut *guard, Activity::Reading.begin());
                 if gathering.is_at_end || gathering.rows > rows || job.is_interrupted() {
                     break;
                 }
@@ -222,7 +240,7 @@ impl<'a> Presorter<'a> {
                     chunk = Chunk::default();
                     continue;
                 }
-                drop(guard);
+                drop((timed, guard));
                 let push = |row, key: &[u8]| keys.push(key, &row_id(number, row));
                 let passed_over = match decoder.decode(&mut chunk, &mut batch) {
                     Ok(()) => chain.gather_probes(lookup, &batch, &mut workspace, push)?,
@@ -230,7 +248,7 @@ impl<'a> Presorter<'a> {
                 };
                 passed_over.inspect(|&row| lock(&intake).1.pass_over(number, row));
             }
-            keys.finish()
+            Ok(keys)
         });
         let (_, gathering) = intake.into_inner().unwrap_or_else(PoisonError::into_inner);
         self.readers[lookup] = Some((reader, decoder));

@@ -9,6 +9,7 @@ use super::feed::Feed;
 use super::ordered_writer::{OrderedWriter, Processed};
 use super::presort::{Presorter, StretchAnswers, outgrown};
 use super::worker::Worker;
+use crate::disk::serial::Activity;
 use crate::disk::{in_parallel, lock, lock_soon};
 use crate::error::{Error, Result};
 use crate::lookup::Turns;
@@ -132,7 +133,7 @@ impl<'s, 'f, 'w> Stretch<'s, 'f, 'w> {
         batch: &mut Processed,
     ) -> Option<(u64, MutexGuard<'_, Intake<'s, 'f>>)> {
         batch.clear();
-        let mut intake = lock_soon(&self.intake);
+        let (mut intake, _timed) = (lock_soon(&self.intake), Activity::Reading.begin());
         if self.turns.is_stopped() {
             return None;
         }
@@ -191,6 +192,7 @@ impl<'s, 'f, 'w> Stretch<'s, 'f, 'w> {
 
     fn write_one(&self, writer: &mut OrderedWriter<'_>, number: u64, batch: &mut Processed) -> Result<()> {
         let Pipeline { context, chain, rows_rejected, .. } = self.pipeline;
+        let _timed = Activity::Writing.begin();
         writer.write(batch)?;
         rows_rejected.store(writer.bookmark.rejects.rows, SeqCst);
         if !batch.is_checkpoint && !batch.holds_turn {

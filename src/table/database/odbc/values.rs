@@ -31,7 +31,10 @@ pub(super) fn field(column: &ResultColumn, product: Product) -> Field {
     let decode: Decode = match stored {
         Type::String => |bytes, _, _| utf8(bytes),
         // An unsigned or wider number may still fit the type that the job declares.
-        Type::Int => |bytes, _, arena| parse(bytes, Type::Int, arena).or_else(|_| utf8(bytes)),
+        Type::Int => |bytes, _, arena| match text::plain_int(bytes) {
+            Some(value) => Ok(Datum::Int(value)),
+            None => parse(bytes, Type::Int, arena).or_else(|_| utf8(bytes)),
+        },
         Type::Decimal { .. } => decimal,
         Type::Double => double,
         Type::Bool => |bytes, _, arena| parse(bytes, Type::Bool, arena),

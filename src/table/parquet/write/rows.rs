@@ -6,6 +6,7 @@
 
 use super::{Columns, physical};
 use crate::batch::{Values, Vector};
+use crate::disk::copy_short;
 use crate::error::{Error, Result};
 use crate::table::parquet::{LENGTH, Physical, bytes_at};
 use crate::value::{Arena, Column, Datum, Decimal, Timestamp, Type};
@@ -75,10 +76,7 @@ fn write_column(ty: Type, portable: Type, vector: &Vector<'_>, out: &mut Vec<u8>
             }
         }
         (Values::String(texts), Type::String) | (Values::Binary(texts), Type::Binary) => {
-            for text in present(vector, texts) {
-                out.extend_from_slice(&(text.len() as u32).to_le_bytes());
-                out.extend_from_slice(text);
-            }
+            strings(vector, texts, out);
         }
         (Values::SmallDecimal(..) | Values::Decimal(_), Type::Decimal { precision, scale }) => {
             if let Err(error) = decimals(vector, precision, scale, out) {
@@ -109,6 +107,20 @@ fn fixed<T: Copy, const N: usize>(vector: &Vector<'_>, values: &[T], out: &mut V
         None => out.extend(values.iter().flat_map(|&value| plain(value))),
         Some(_) => present(vector, values).for_each(|&value| out.extend_from_slice(&plain(value))),
     }
+}
+
+fn strings(vector: &Vector<'_>, texts: &[&[u8]], out: &mut Vec<u8>) {
+    let mut end = out.len();
+    out.resize(end + texts.len() * LENGTH + vector.text_len(), 0);
+    let room = &mut out[..];
+    for (row, text) in texts.iter().enumerate() {
+        let (length, body) = room[end..][..LENGTH + text.len()].split_at_mut(LENGTH);
+        length.copy_from_slice(&(text.len() as u32).to_le_bytes());
+        copy_short(text, body);
+        // The placeholder of a NULL is written too, and then overwritten.
+        end += (LENGTH + text.len()) * usize::from(!vector.nulls.is_some_and(|nulls| nulls[row]));
+    }
+    out.truncate(end);
 }
 
 fn decimals(vector: &Vector<'_>, precision: u8, scale: u8, out: &mut Vec<u8>) -> Result<()> {

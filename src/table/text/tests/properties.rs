@@ -61,6 +61,33 @@ fn the_scan_agrees_with_a_plain_parser() {
     }
 }
 
+#[test]
+fn to_count_records_and_list_them_later_is_to_scan_them() {
+    let (mut rng, mut counted, mut scanned) = (Rng::with_seed(2), Structure::default(), Structure::default());
+    let (long, dialect, mut trials) = ("x".repeat(61), Dialect::new(Format::Csv, &TextOptions::default()), 0);
+    for _ in 0..5000 {
+        let pieces = [",", ",", "\"", "\"\"", "\n", "\r", "\r\n", "a", "bcd", "\",\"", &long];
+        let (text, most): (String, _) =
+            ((0..rng.usize(..90)).map(|_| pick(&mut rng, &pieces)).collect(), rng.usize(1..20));
+        let Some(last) = counted.count(text.as_bytes(), dialect, most) else { continue };
+        assert!(counted.record_count() <= most);
+        scanned.scan(text.as_bytes(), dialect, false, counted.record_count());
+        assert_eq!((counted.len, counted.lines), (scanned.len, scanned.lines), "{text:?}");
+        assert_eq!(Some(last), scanned.records.last().map(|record| record.whole(&scanned.ends)), "{text:?}");
+        counted.list_counted(&text.as_bytes()[..counted.len]);
+        let fields = scanned.records.iter().map(|record| record.fields as usize).sum();
+        assert_eq!(
+            (&counted.records, &counted.ends[..fields]),
+            (&scanned.records, &scanned.ends[..fields]),
+            "{text:?}"
+        );
+        trials += 1;
+    }
+    assert!(trials > 2000);
+    let too_wide = format!("a\nb\n{}\n{long}{long}\n", ",".repeat(crate::table::text::MAX_COLUMNS));
+    assert_eq!(counted.count(too_wide.as_bytes(), dialect, usize::MAX), None);
+}
+
 /// The values of each record as `csv-core` reads them. It passes over empty lines.
 fn csv_core_records(mut text: &[u8], dialect: Dialect) -> Vec<Vec<Vec<u8>>> {
     let mut builder = csv_core::ReaderBuilder::new();
