@@ -47,6 +47,18 @@ fn run_examples(page: &str) {
 }
 
 #[test]
+#[cfg(feature = "sqlite")]
+fn tutorial() {
+    run_examples("tutorial.md");
+}
+
+#[test]
+#[cfg(feature = "sqlite")]
+fn recipes() {
+    run_examples("recipes.md");
+}
+
+#[test]
 fn job_file() {
     run_examples("job-file.md");
 }
