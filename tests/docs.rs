@@ -121,3 +121,8 @@ fn incremental() {
 fn operations() {
     run_examples("operations.md");
 }
+
+#[test]
+fn editors() {
+    run_examples("editors.md");
+}

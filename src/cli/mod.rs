@@ -67,6 +67,9 @@ enum Command {
     Compact(maintain::Compact),
     /// Write job files for the lookups or the whole mappings of PowerCenter exports
     Import(import::Import),
+    /// Print the JSON Schema of a job file, with which an editor completes and checks jobs
+    #[command(after_help = "Example:\n  lkp schema > lkp.schema.json")]
+    Schema,
     /// Print a script that completes lkp's commands in a shell
     #[command(after_help = "Example:\n  source <(lkp completions bash)")]
     Completions {
@@ -117,6 +120,7 @@ impl Command {
             Self::Verify(command) => command.execute(),
             Self::Compact(command) => command.execute(),
             Self::Import(command) => command.execute(),
+            Self::Schema => print(format_args!("{:#}", crate::job::json_schema())),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "lkp", &mut script);

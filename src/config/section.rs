@@ -1,12 +1,12 @@
 //! One TOML table, from which known keys are taken. Whatever is left is a mistake.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
-use super::Report;
+use super::{Key, Report, kind};
 use crate::error::suggest;
 use crate::expr::Problem;
 use crate::value::{Type, Value, same_name};
@@ -106,7 +106,7 @@ impl<'r> Section<'r> {
     }
 
     /// Takes a key whose value `read` understands; `expected` completes "must be …".
-    pub fn get<T>(
+    fn get<T>(
         &mut self,
         key: &'static str,
         expected: &str,
@@ -174,17 +174,36 @@ impl<'r> Section<'r> {
         })
     }
 
-    pub fn text(&mut self, key: &'static str) -> Option<Text> {
+    pub fn text(&mut self, key: Key<kind::Text>) -> Option<Text> {
+        self.any_text(key.name)
+    }
+
+    fn any_text(&mut self, key: &'static str) -> Option<Text> {
         self.get(key, "text in quotes", Self::as_text).map(|text| text.value)
     }
 
-    /// A value of a column, which may be in quotes or in TOML's own notation.
-    pub fn literal(&mut self, key: &'static str) -> Option<Text> {
-        self.get(key, "a single value, such as \"9999-12-31\"", Self::as_literal).map(|text| text.value)
+    /// A text that the caller checks, with an error of its own.
+    pub fn unchecked(&mut self, key: Key<kind::Matching>) -> Option<Text> {
+        self.any_text(key.name)
     }
 
-    pub fn literals(&mut self, key: &'static str) -> Option<Located<Vec<Text>>> {
-        self.get(key, "a list of values, such as [\"a\", \"b\"]", |this, value| this.list(value, Self::as_literal))
+    /// A text that `read` understands; `expected` completes "must be …".
+    pub fn matching<T>(
+        &mut self,
+        key: Key<kind::Matching>,
+        expected: &str,
+        read: impl FnOnce(String) -> Option<T>,
+    ) -> Option<Located<T>> {
+        self.get(key.name, expected, |this, value| read(this.as_text(value)?.value))
+    }
+
+    pub fn literal(&mut self, key: Key<kind::Literal>) -> Option<Text> {
+        self.get(key.name, "a single value, such as \"9999-12-31\"", Self::as_literal).map(|text| text.value)
+    }
+
+    pub fn literals(&mut self, key: Key<kind::Literals>) -> Option<Located<Vec<Text>>> {
+        let expected = "a list of values, such as [\"a\", \"b\"]";
+        self.get(key.name, expected, |this, value| this.list(value, Self::as_literal))
     }
 
     fn as_literal(&self, value: Spanned<DeValue<'r>>) -> Option<Text> {
@@ -200,46 +219,65 @@ impl<'r> Section<'r> {
         }
     }
 
-    pub fn required_text(&mut self, key: &'static str, example: &str) -> Option<Text> {
-        self.require(key, example);
+    pub fn required_text(&mut self, key: Key<kind::Text>, example: &str) -> Option<Text> {
+        self.require(key.name, example);
         self.text(key)
     }
 
-    /// One text, or a list of at least one.
-    pub fn required_texts(&mut self, key: &'static str, example: &str) -> Option<Vec<Text>> {
-        self.require(key, example);
-        let texts = self.get(key, "text in quotes, or a list of such texts", |this, value| match value.get_ref() {
+    pub fn required_type(&mut self, key: Key<kind::TypeName>, example: &str) -> Option<Located<Type>> {
+        self.require(key.name, example);
+        let Text { value, span } = self.any_text(key.name)?;
+        Some(Located { value: self.report.at(&span, value.parse())?, span })
+    }
+
+    pub fn required_texts(&mut self, key: Key<kind::OneOrMoreTexts>, example: &str) -> Option<Vec<Text>> {
+        self.require(key.name, example);
+        let expected = "text in quotes, or a list of such texts";
+        let texts = self.get(key.name, expected, |this, value| match value.get_ref() {
             DeValue::Array(_) => this.list(value, Self::as_text).filter(|texts| !texts.is_empty()),
             _ => this.as_text(value).map(|text| vec![text]),
         });
         texts.map(|texts| texts.value)
     }
 
-    pub fn flag(&mut self, key: &'static str) -> Option<Located<bool>> {
-        self.get(key, "true or false", |_, value| value.get_ref().as_bool())
+    pub fn flag(&mut self, key: Key<kind::Flag>) -> Option<Located<bool>> {
+        self.get(key.name, "true or false", |_, value| value.get_ref().as_bool())
     }
 
     /// The place of a flag that is true.
-    pub fn switch(&mut self, key: &'static str) -> Option<Range<usize>> {
+    pub fn switch(&mut self, key: Key<kind::Flag>) -> Option<Range<usize>> {
         self.flag(key).filter(|flag| flag.value).map(|flag| flag.span)
     }
 
-    /// A number that `accept` allows.
-    pub fn number<T: std::str::FromStr>(
+    pub fn whole(&mut self, key: Key<kind::Whole>) -> Option<Located<u64>> {
+        let expected = match key.kind {
+            kind::Whole(0, u64::MAX) => "a whole number, 0 or more".to_owned(),
+            kind::Whole(least, u64::MAX) => format!("a whole number above {}", least - 1),
+            kind::Whole(least, most) => format!("a whole number from {least} to {most}"),
+        };
+        self.number(key.name, &expected, key.kind.0..=key.kind.1)
+    }
+
+    pub fn share(&mut self, key: Key<kind::Share>) -> Option<Located<f64>> {
+        self.number(key.name, "a number from 0 to 1", 0.0..=1.0)
+    }
+
+    fn number<T: std::str::FromStr + PartialOrd>(
         &mut self,
         key: &'static str,
         expected: &str,
-        accept: fn(&T) -> bool,
+        allowed: RangeInclusive<T>,
     ) -> Option<Located<T>> {
         self.get(key, expected, |_, value| {
             let (text, _) =
                 Self::as_scalar(value.get_ref()).filter(|(_, ty)| matches!(ty, Type::Int | Type::Double))?;
-            text.parse().ok().filter(accept)
+            text.parse().ok().filter(|number| allowed.contains(number))
         })
     }
 
-    pub fn choice<T: Copy>(&mut self, key: &'static str, choices: &[(&str, T)]) -> Option<Located<T>> {
-        let Text { value, span } = self.text(key)?;
+    pub fn choice<T: Copy>(&mut self, key: Key<kind::Choice<T>>) -> Option<Located<T>> {
+        let Key { name: key, kind: kind::Choice(choices) } = key;
+        let Text { value, span } = self.any_text(key)?;
         let chosen = choices.iter().find(|(name, _)| same_name(name, &value));
         if chosen.is_none() {
             let names: Vec<String> = choices.iter().map(|(name, _)| format!("\"{name}\"")).collect();
@@ -261,29 +299,37 @@ impl<'r> Section<'r> {
         items.into_iter().map(|value| item(self, value)).collect()
     }
 
-    pub fn texts(&mut self, key: &'static str) -> Option<Located<Vec<Text>>> {
-        self.get(key, "a list of text, such as [\"a\", \"b\"]", |this, value| this.list(value, Self::as_text))
+    pub fn texts(&mut self, key: Key<kind::Texts>) -> Option<Located<Vec<Text>>> {
+        self.get(key.name, "a list of text, such as [\"a\", \"b\"]", |this, value| this.list(value, Self::as_text))
     }
 
-    pub fn section(&mut self, key: &'static str) -> Option<Self> {
+    pub fn section(&mut self, key: Key<kind::Table>) -> Option<Self> {
+        self.any_section(key.name)
+    }
+
+    fn any_section(&mut self, key: &'static str) -> Option<Self> {
         self.get(key, "a table, such as { key = \"value\" }", Self::as_section).map(|section| section.value)
     }
 
-    pub fn required_section(&mut self, key: &'static str, example: &str) -> Option<Self> {
-        self.require(key, example);
-        self.get(key, &format!("a table, such as {example}"), Self::as_section).map(|section| section.value)
+    pub fn required_section(&mut self, key: Key<kind::Table>, example: &str) -> Option<Self> {
+        self.require(key.name, example);
+        self.get(key.name, &format!("a table, such as {example}"), Self::as_section).map(|section| section.value)
     }
 
-    pub fn sections(&mut self, key: &'static str) -> Vec<Self> {
-        let expected = format!("a list of tables: write [[{key}]] above each");
-        self.get(key, &expected, |this, value| this.list(value, Self::as_section))
+    pub fn sections(&mut self, key: Key<kind::Tables>) -> Vec<Self> {
+        let expected = format!("a list of tables: write [[{}]] above each", key.name);
+        self.get(key.name, &expected, |this, value| this.list(value, Self::as_section))
             .map_or_else(Vec::new, |list| list.value)
     }
 
     /// The entries of a table whose keys are the user's own names.
-    pub fn named(&mut self, key: &'static str) -> Vec<(Text, Spanned<DeValue<'r>>)> {
+    pub fn named(&mut self, key: Key<kind::Named>) -> Vec<(Text, Spanned<DeValue<'r>>)> {
+        self.any_named(key.name)
+    }
+
+    fn any_named(&mut self, key: &'static str) -> Vec<(Text, Spanned<DeValue<'r>>)> {
         let mut entries: Vec<(Text, _)> = Vec::new();
-        for (name, value) in self.section(key).map_or_else(Vec::new, |section| section.entries) {
+        for (name, value) in self.any_section(key).map_or_else(Vec::new, |section| section.entries) {
             match entries.iter().any(|(earlier, _)| same_name(&earlier.value, &name.value)) {
                 true => self.report.error(
                     &name.span,
@@ -296,9 +342,12 @@ impl<'r> Section<'r> {
         entries
     }
 
-    /// A table of names and text.
-    pub fn pairs(&mut self, key: &'static str) -> Vec<(Text, Text)> {
-        let entries = self.named(key);
+    pub fn pairs(&mut self, key: Key<kind::Pairs>) -> Vec<(Text, Text)> {
+        self.any_pairs(key.name)
+    }
+
+    fn any_pairs(&mut self, key: &'static str) -> Vec<(Text, Text)> {
+        let entries = self.any_named(key);
         let pair = |(name, value): (Text, Spanned<DeValue<'r>>)| {
             let span = value.span();
             let text = self.as_text(value);
@@ -311,10 +360,9 @@ impl<'r> Section<'r> {
         entries.into_iter().filter_map(pair).collect()
     }
 
-    /// A table of names and types.
-    pub fn types(&mut self, key: &'static str) -> Vec<(Text, Type)> {
+    pub fn types(&mut self, key: Key<kind::Types>) -> Vec<(Text, Type)> {
         let report = self.report;
-        self.pairs(key)
+        self.any_pairs(key.name)
             .into_iter()
             .filter_map(|(name, ty)| Some((name, report.at(&ty.span, ty.value.parse())?)))
             .collect()

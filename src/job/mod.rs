@@ -42,6 +42,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+#[cfg(feature = "cli")]
+pub(crate) use file::keys::json_schema;
 #[doc(hidden)]
 pub use file::parse_size;
 pub use history::PastRun;

@@ -44,7 +44,7 @@ fn read(mut job: Job) -> Result<(Job, JobFile)> {
     let report = file::load(&job)?;
     // `JobFile::read` finds the errors again, so those of this first look are dropped with the copy.
     let declared = Section::parse(&report.clone())
-        .map(|mut top| top.named("params").into_iter().map(|(name, _)| name.value).collect::<Vec<_>>());
+        .map(|mut top| top.named(file::keys::top::PARAMS).into_iter().map(|(name, _)| name.value).collect::<Vec<_>>());
     job.parameters.retain(|(given, _)| declared.iter().flatten().any(|name| same_name(name, given)));
     let file = JobFile::read(&job, &report)?.ok_or_else(|| mistakes(&report))?;
     report.finish()?;

@@ -41,6 +41,7 @@ pub(crate) use exec::{
 };
 pub(crate) use plan::{
     Caching, Existing, Field, NEW_LOOKUP_ROW, Names, OnMiss, OnMultiple, Parameter, Persistence, Plan, RowFilter,
-    Schema, VariablePlanner, Variables, Written, WrittenVariable, condition_text, find_parameter, suggest_parameter,
+    Schema, VariablePlanner, Variables, Written, WrittenVariable, condition_text, find_parameter, keys,
+    suggest_parameter,
 };
 pub(crate) use presort::{Presorted, RowId, SortedProbes};

@@ -24,7 +24,7 @@ pub(crate) use equality::Numeral;
 pub use owned::Value;
 pub use time::{Date, Timestamp};
 pub use types::{Column, Type};
-pub(crate) use types::{find_column, folded_name, same_name};
+pub(crate) use types::{TYPE_NAMES, find_column, folded_name, same_name};
 
 /// A value on the hot path: it borrows from a batch, a mapped segment or an [`Arena`], so a row allocates nothing.
 #[derive(Clone, Copy, Debug, Default)]

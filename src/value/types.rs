@@ -36,7 +36,7 @@ pub enum Type {
     Binary,
 }
 
-const NAMES: [(&str, Type); 7] = [
+pub(crate) const TYPE_NAMES: [(&str, Type); 7] = [
     ("string", Type::String),
     ("int", Type::Int),
     ("double", Type::Double),
@@ -50,7 +50,7 @@ impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
-            _ => f.write_str(NAMES.iter().find(|(_, ty)| ty == self).map_or("", |(name, _)| name)),
+            _ => f.write_str(TYPE_NAMES.iter().find(|(_, ty)| ty == self).map_or("", |(name, _)| name)),
         }
     }
 }
@@ -66,8 +66,8 @@ impl FromStr for Type {
                     .with_hint("write decimal(p,s) with a precision p from 1 to 76 and a scale s from 0 to p")
             });
         }
-        NAMES.iter().find(|(known, _)| *known == name).map(|(_, ty)| *ty).ok_or_else(|| {
-            let known = NAMES.iter().map(|(known, _)| *known).chain(["decimal(p,s)"]);
+        TYPE_NAMES.iter().find(|(known, _)| *known == name).map(|(_, ty)| *ty).ok_or_else(|| {
+            let known = TYPE_NAMES.iter().map(|(known, _)| *known).chain(["decimal(p,s)"]);
             Error::job(format!("unknown type `{text}`")).with_hint(suggest(text, known))
         })
     }

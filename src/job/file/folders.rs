@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use twox_hash::XxHash3_128;
 
+use super::keys::from_path;
 use super::{JobFile, Place, Table, Target};
 use crate::config::{Section, Text};
 use crate::disk::{resolve, s3};
@@ -11,8 +12,6 @@ use crate::error::Result;
 use crate::job::Job;
 use crate::table::{Format, Glob, PathColumns};
 use crate::value::{Type, same_name};
-
-pub(super) const KEYS: &[&str] = &["hive", "file_column"];
 
 /// Also returns whether the table has the key `hive`, be it true or false.
 pub(super) fn path_columns(
@@ -22,11 +21,11 @@ pub(super) fn path_columns(
     rename: &[(String, String)],
 ) -> (PathColumns, bool) {
     if place.is_some_and(|place| !matches!(place, Place::Files { .. })) {
-        section.refuse(KEYS, "has no effect on a table that is not a file");
+        section.refuse(from_path::NAMES, "has no effect on a table that is not a file");
     }
-    let read = |section: &Section<'_>, value| section.as_text(value).filter(|name| !name.value.is_empty());
-    let file_column = section.get("file_column", "the name of a column", read).map(|name| name.value.value);
-    let hive = section.flag("hive").map(|flag| flag.value);
+    let read = |name: String| (!name.is_empty()).then_some(name);
+    let file_column = section.matching(from_path::FILE_COLUMN, "the name of a column", read).map(|name| name.value);
+    let hive = section.flag(from_path::HIVE).map(|flag| flag.value);
     let declares = |key: &str| {
         let name = rename.iter().find(|(old, _)| same_name(old, key)).map_or(key, |(_, new)| new);
         types.iter().any(|(declared, _)| same_name(&declared.value, name))

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::keys::top;
 use super::parameters::Parameters;
 use super::{enough_memory, parse_size};
 use crate::config::{Report, Section};
@@ -27,7 +28,7 @@ impl Home {
     pub fn read(job: &Job) -> Result<Self> {
         let report: &Report = &super::load(job)?;
         let mut top = Section::parse(report).ok_or_else(|| mistakes(report))?;
-        let written_store = top.text("store");
+        let written_store = top.text(top::STORE);
         report.finish()?;
         let parameters = Parameters::read(&mut top, job)?;
         let folder = job.path.parent().unwrap_or(Path::new(""));
@@ -35,11 +36,11 @@ impl Home {
             Some(path) => parameters.fill(&path, report).map(|path| folder.join(path)),
             None => Some(job.path.with_extension(ending)),
         };
-        let memory = top.text("memory").and_then(|size| parse_size(&size.value).and_then(enough_memory).ok());
+        let memory = top.unchecked(top::MEMORY).and_then(|size| parse_size(&size.value).and_then(enough_memory).ok());
         Ok(Self {
             name: name_of(job),
             store: own_file(written_store, "lkp").ok_or_else(|| mistakes(report))?,
-            rejects: own_file(top.text("rejects"), "rejects.csv"),
+            rejects: own_file(top.text(top::REJECTS), "rejects.csv"),
             memory: job.memory.map(enough_memory).transpose()?.or(memory).unwrap_or(DEFAULT_MEMORY),
             parameters: parameters.values.clone(),
         })

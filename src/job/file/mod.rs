@@ -3,6 +3,7 @@
 mod folders;
 mod home;
 mod identity;
+pub(super) mod keys;
 mod outputs;
 mod parameters;
 mod refreshing;
@@ -20,6 +21,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub(super) use home::Home;
+use keys::{from_path, job_lookup, top};
 pub(super) use outputs::{Content, Output, Target};
 use parameters::Parameters;
 pub(super) use selection::RowParameter;
@@ -29,7 +31,6 @@ use tables::{Role, TableReader};
 use variables::Variables;
 
 use super::Job;
-use super::history::MOST_RUNS;
 pub(super) use crate::cache::Refresh;
 use crate::config::{Report, Section, Text};
 use crate::disk::{Mode, s3, unwrap_io};
@@ -165,7 +166,7 @@ impl JobFile {
         let Some(mut top) = Section::parse(report) else { return Ok(None) };
         let mut parameters = Parameters::read(&mut top, job)?;
         let folder = job.path.parent().unwrap_or(Path::new(""));
-        let (store, rejects) = (top.text("store"), top.text("rejects"));
+        let (store, rejects) = (top.text(top::STORE), top.text(top::REJECTS));
         let rejects_span = rejects.as_ref().map_or(0..0, |path| path.span.clone());
         let own_file = |written: Option<Text>, key, ending| {
             let Some((path, span)) = written.and_then(|path| Some((parameters.fill(&path, report)?, path.span))) else {
@@ -188,31 +189,32 @@ impl JobFile {
             report.error(&(0..0), format!("the store {} is a file", store.display()), hint);
             return Ok(None);
         }
-        let dialect = top.choice("dialect", &Dialect::NAMES).map(|dialect| dialect.value).unwrap_or_default();
+        let dialect = top.choice(top::DIALECT).map(|dialect| dialect.value).unwrap_or_default();
         let Some(variables) = Variables::read(&mut top, &mut parameters, dialect, job, &store)? else {
             return Ok(None);
         };
-        let lets = top.pairs("let");
+        let lets = top.pairs(top::LET);
         let tables = TableReader { folder, parameters: &parameters, report };
-        let memory =
-            top.text("memory").and_then(|size| report.at(&size.span, parse_size(&size.value).and_then(enough_memory)));
-        let threads = top.number("threads", "a whole number above 0", |threads: &u64| *threads > 0);
-        let checkpoint_rows = top.number("checkpoint_rows", "a whole number above 0", |rows: &u64| *rows > 0);
-        let max_errors = top.number("max_errors", "a whole number, 0 or more", |_: &u64| true);
-        let keep_runs = top.number("keep_runs", "a whole number from 0 to 1000", |runs: &u64| *runs <= MOST_RUNS);
+        let memory = top
+            .unchecked(top::MEMORY)
+            .and_then(|size| report.at(&size.span, parse_size(&size.value).and_then(enough_memory)));
+        let threads = top.whole(top::THREADS);
+        let checkpoint_rows = top.whole(top::CHECKPOINT_ROWS);
+        let max_errors = top.whole(top::MAX_ERRORS);
+        let keep_runs = top.whole(top::KEEP_RUNS);
 
         let hint = "`lkp import` could not translate all of this job: do what `todo` lists, then remove that key";
         top.reject(&["todo"], "says that the job is not finished", hint);
-        let input = top.required_section("input", "{ path = \"orders.csv\" }");
+        let input = top.required_section(top::INPUT, "{ path = \"orders.csv\" }");
         let input = input.and_then(|section| tables.table(section, Role::Input(job.input.as_deref())));
         let mut lookups = Vec::new();
-        for mut section in top.sections("lookup") {
+        for mut section in top.sections(top::LOOKUP) {
             let uses_another = section.has("use");
             let whole = shared::inherit(job, dialect, &mut section)?.map(|()| uses_another.then(|| section.to_table()));
             lookups.push(whole.and_then(|whole| Lookup::read(section, &tables, whole)));
         }
         let mut outputs: Vec<_> =
-            top.sections("output").into_iter().map(|section| Output::read(section, &tables)).collect();
+            top.sections(top::OUTPUT).into_iter().map(|section| Output::read(section, &tables)).collect();
         top.finish();
         if outputs.is_empty() {
             outputs.push(Some(Output::standard()));
@@ -331,7 +333,7 @@ impl Lookup {
     ) -> Option<Self> {
         let report = section.report();
         let written = Written::read(&mut section);
-        let source = section.required_section("source", "{ path = \"customers.csv\" }");
+        let source = section.required_section(job_lookup::SOURCE, "{ path = \"customers.csv\" }");
         let source = source.and_then(|source| {
             // The paths of a source that is inherited start at its own file.
             let folder = report.included_at(&source.span).and_then(Path::parent).unwrap_or(tables.folder);
@@ -345,14 +347,10 @@ impl Lookup {
                 "has no effect with on_miss = \"reject\", where `max_errors` limits the misses",
             );
         }
-        let max_miss_share =
-            section.number("max_miss_share", "a number from 0 to 1", |share| (0.0..=1.0).contains(share));
-        let refresh = section.choice(
-            "refresh",
-            &[("always", Refresh::Always), ("changed", Refresh::Changed), ("never", Refresh::Never)],
-        );
+        let max_miss_share = section.share(job_lookup::MAX_MISS_SHARE);
+        let refresh = section.choice(job_lookup::REFRESH);
         let keys = ["path", "url", "table", "query", "format", "types", "filter", "rename", "columns"];
-        let keys = [&keys[..], &["require", "incremental", "fingerprint"], folders::KEYS].concat();
+        let keys = [&keys[..], &["require", "incremental", "fingerprint"], from_path::NAMES].concat();
         section.redirect(&[&keys[..], &text_options::keys()].concat(), "it is a key of a table: move it into `source`");
         finish_below_top(section);
         let (written, source) = (written?, source?);

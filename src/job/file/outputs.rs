@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::keys::{output, place};
 use super::tables::{Role, TableReader};
 use crate::config::{Section, Text};
 use crate::table::database::{Mode, Url};
@@ -60,15 +61,16 @@ impl Output {
 
     pub(super) fn read(mut section: Section<'_>, tables: &TableReader<'_>) -> Option<Self> {
         let span = section.span.clone();
-        let content = if let Some(lookup) = section.text("cache") {
+        let content = if let Some(lookup) = section.text(output::CACHE) {
             Content::Cache(lookup)
-        } else if let Some(lookup) = section.text("changes") {
+        } else if let Some(lookup) = section.text(output::CHANGES) {
             Content::Changes(lookup)
         } else {
             Content::Rows
         };
         section.refuse(&["changes"], "has no effect on an output of a whole cache");
-        let (columns, condition) = (section.texts("columns").map(|columns| columns.value), section.text("where"));
+        let (columns, condition) =
+            (section.texts(output::COLUMNS).map(|columns| columns.value), section.text(output::WHERE));
         let target = if section.has("url") {
             database(&mut section, tables, matches!(content, Content::Changes(_)))
         } else {
@@ -79,7 +81,7 @@ impl Output {
         if target.as_ref().is_some_and(|(_, target)| !inserts(target)) {
             section.refuse(&["run_column"], "is for a database output with mode = \"insert\" only");
         }
-        let run_column = section.text("run_column");
+        let run_column = section.text(output::RUN_COLUMN);
         section.refuse(&["path"], "names a second place for this output");
         section.refuse(&["escape_formulas"], "has no effect on a table that is not delimited text");
         section.redirect(&["filter"], "an output picks its rows with `where`");
@@ -90,8 +92,9 @@ impl Output {
 
 fn database(section: &mut Section<'_>, tables: &TableReader<'_>, of_changes: bool) -> Option<(String, Target)> {
     let url = tables.url(section);
-    let table =
-        section.required_text("table", "\"facts\"").and_then(|table| tables.parameters.fill(&table, tables.report));
+    let table = section
+        .required_text(place::TABLE, "\"facts\"")
+        .and_then(|table| tables.parameters.fill(&table, tables.report));
     if of_changes {
         section.refuse(&["mode"], "has no effect on `changes`, which applies each change as what it is");
     }
@@ -99,23 +102,16 @@ fn database(section: &mut Section<'_>, tables: &TableReader<'_>, of_changes: boo
     if !replaces {
         section.refuse(&["scope"], "has no effect without mode = \"replace\"");
     }
-    let scope = replaces.then(|| tables.values(section, "scope"));
-    let modes = [
-        ("insert", Mode::Insert),
-        ("upsert", Mode::Upsert),
-        ("update", Mode::Update),
-        ("delete", Mode::Delete),
-        ("replace", Mode::Insert),
-    ];
+    let scope = replaces.then(|| tables.values(section, output::SCOPE));
     let mode =
-        section.choice("mode", &modes).map_or(if of_changes { Mode::Changes } else { Mode::Insert }, |mode| mode.value);
+        section.choice(output::MODE).map_or(if of_changes { Mode::Changes } else { Mode::Insert }, |mode| mode.value);
     if mode == Mode::Insert {
         section.refuse(
             &["key"],
             &format!("has no effect with mode = \"{}\"", if replaces { "replace" } else { "insert" }),
         );
     }
-    let key = section.texts("key").into_iter().flat_map(|key| key.value).map(|name| name.value).collect();
+    let key = section.texts(output::KEY).into_iter().flat_map(|key| key.value).map(|name| name.value).collect();
     let (url, table) = url.zip(table)?;
     Some((table.clone(), Target::Database { url, table, mode, key, scope }))
 }

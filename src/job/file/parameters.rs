@@ -6,6 +6,7 @@ use regex::{Captures, Regex};
 use toml::Spanned;
 use toml::de::DeValue;
 
+use super::keys::{parameter, top};
 use crate::config::{Report, Section, Text};
 use crate::error::{Error, Result};
 use crate::expr::Problem;
@@ -30,7 +31,7 @@ pub(super) struct Parameters {
 impl Parameters {
     pub fn read(top: &mut Section<'_>, job: &Job) -> Result<Self> {
         let (report, given, caller) = (top.report(), &job.parameters, job.caller);
-        let declared = top.named("params");
+        let declared = top.named(top::PARAMS);
         if let Some((name, _)) =
             given.iter().find(|(name, _)| !declared.iter().any(|(known, _)| same_name(&known.value, name)))
         {
@@ -138,8 +139,8 @@ fn default_and_type<'r>(top: &Section<'r>, declaration: Spanned<DeValue<'r>>) ->
         );
         return None;
     };
-    let ty = section.required_text("type", "\"date\"").and_then(|ty| report.at(&ty.span, ty.value.parse()));
-    let default = section.get("default", "a single value", |_, value| Section::as_scalar(value.get_ref()));
+    let ty = section.required_type(parameter::TYPE, "\"date\"");
+    let default = section.literal(parameter::DEFAULT);
     section.finish();
-    Some((default.map(|default| default.value.0), ty?))
+    Some((default.map(|default| default.value), ty?.value))
 }

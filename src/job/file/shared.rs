@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
+use super::keys::{job_lookup, top};
 use super::read_text;
 use crate::config::{Report, Section, Text};
 use crate::disk::resolve;
@@ -44,7 +45,7 @@ pub(super) fn include_used_files(job: &Job, report: &mut Report) {
 /// Gives a lookup the keys that it lacks from the one that it uses, and so on. `None` if an error is in the report.
 pub(super) fn inherit(job: &Job, dialect: Dialect, lookup: &mut Section<'_>) -> Result<Option<()>> {
     let (report, mut followed) = (lookup.report(), Vec::new());
-    while let Some(Text { value, span }) = lookup.text("use") {
+    while let Some(Text { value, span }) = lookup.unchecked(job_lookup::USE) {
         if followed.contains(&span) {
             report.error(&span, "this lookup uses itself", "remove one `use`");
             return Ok(None);
@@ -66,7 +67,7 @@ pub(super) fn inherit(job: &Job, dialect: Dialect, lookup: &mut Section<'_>) -> 
             let hint = format!("put dialect = \"{other}\" at the top of the job that runs");
             report.warn(Problem::new(span.clone(), message).with_hint(hint));
         }
-        let mut lookups = top.sections("lookup");
+        let mut lookups = top.sections(top::LOOKUP);
         let Some(found) = lookups.iter().position(|it| it.peek_text("name").is_some_and(|it| same_name(it, name)))
         else {
             let hint = suggest(name, lookups.iter().filter_map(|lookup| lookup.peek_text("name")));

@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use super::keys::{input, place, reading, source};
 use super::parameters::Parameters;
 use super::{finish_below_top, text_options};
-use crate::config::{Located, Report, Section, Text};
+use crate::config::{Key, Located, Report, Section, Text, kind};
 use crate::disk::{resolve, s3};
 use crate::table::database::{Relation, Source, Url};
 use crate::table::{Compression, Files, Format, Glob, PathColumns, check_regular, compression_of, format_of, is_pipe};
@@ -88,23 +89,25 @@ impl TableReader<'_> {
     pub fn table(&self, mut section: Section<'_>, role: Role<'_>) -> Option<Table> {
         let span = section.span.clone();
         let has_types = section.has("types");
-        let types = section.types("types");
-        let rename: Vec<_> = section.pairs("rename").into_iter().map(|(old, new)| (old.value, new.value)).collect();
-        let filter = section.text("filter");
+        let types = section.types(reading::TYPES);
+        let rename: Vec<_> =
+            section.pairs(reading::RENAME).into_iter().map(|(old, new)| (old.value, new.value)).collect();
+        let filter = section.text(reading::FILTER);
         if role != Role::Source {
             section.refuse(&["columns", "store", "cache"], "is for a lookup's source only");
         }
-        let columns = section.texts("columns").map(|columns| columns.value);
+        let columns = section.texts(source::COLUMNS).map(|columns| columns.value);
         if !section.has("store") {
-            section.refuse(&["require"], "has no effect without a `store`");
+            section.refuse(&["cache", "require"], "has no effect without a `store`");
         }
-        let require = self.values(&mut section, "require").into_iter().map(|(name, value)| (name.value, value.value));
+        let require =
+            self.values(&mut section, source::REQUIRE).into_iter().map(|(name, value)| (name.value, value.value));
         let require = require.collect();
         let place = if section.has("url") && !matches!(role, Role::Input(Some(_))) {
             self.database(&mut section).map(|source| (source.name(), Place::Database(source)))
         } else if section.has("store") {
-            let store = section.text("store").and_then(|store| self.parameters.fill(&store, self.report));
-            store.zip(section.required_text("cache", "\"customer\"")).map(|(store, Text { value: cache, .. })| {
+            let store = section.text(source::STORE).and_then(|store| self.parameters.fill(&store, self.report));
+            store.zip(section.required_text(source::CACHE, "\"customer\"")).map(|(store, Text { value: cache, .. })| {
                 (format!("cache `{cache}` of {store}"), Place::Cache { store: self.folder.join(store), cache })
             })
         } else if role == Role::Source && has_types && !section.has("path") {
@@ -127,8 +130,8 @@ impl TableReader<'_> {
             section.refuse(&["fingerprint"], "is for a lookup's source only");
         }
         let (path_columns, has_hive_key) = super::folders::path_columns(&mut section, known_place, &types, &rename);
-        let (skip_loaded, incremental) = (section.switch("skip_loaded"), section.text("incremental"));
-        let fingerprint = section.text("fingerprint").and_then(|Text { value, span }| match known_place? {
+        let (skip_loaded, incremental) = (section.switch(input::SKIP_LOADED), section.text(reading::INCREMENTAL));
+        let fingerprint = section.text(source::FINGERPRINT).and_then(|Text { value, span }| match known_place? {
             Place::Database(source) => {
                 Some(Located { value: Source { url: source.url.clone(), relation: self.query(value) }, span })
             }
@@ -159,8 +162,8 @@ impl TableReader<'_> {
     }
 
     /// A table of names and values, each as text with the parameters filled in.
-    pub fn values(&self, section: &mut Section<'_>, key: &'static str) -> Vec<(Text, Text)> {
-        let entries = section.named(key);
+    pub fn values(&self, section: &mut Section<'_>, key: Key<kind::Named>) -> Vec<(Text, Text)> {
+        let (key, entries) = (key.name, section.named(key));
         let entry = |(name, value): (Text, toml::Spanned<_>)| {
             let span = value.span();
             let Some((scalar, _)) = Section::as_scalar(value.get_ref()) else {
@@ -188,7 +191,7 @@ impl TableReader<'_> {
     }
 
     pub fn url(&self, section: &mut Section<'_>) -> Option<Url> {
-        let url = section.text("url")?;
+        let url = section.text(place::URL)?;
         let filled = self.parameters.fill_with(&url, self.report, Url::spell_part)?;
         self.report.at(&url.span, Url::parse(&filled, self.folder))
     }
@@ -200,12 +203,13 @@ impl TableReader<'_> {
 
     fn database(&self, section: &mut Section<'_>) -> Option<Source> {
         let url = self.url(section);
-        let relation = if let Some(query) = section.text("query") {
+        let relation = if let Some(query) = section.text(reading::QUERY) {
             section.refuse(&["table"], "has no effect beside `query`");
             self.query(query.value)
         } else {
             Relation::Table(
-                self.parameters.fill(&section.required_text("table", "\"customers\", or a `query`")?, self.report)?,
+                self.parameters
+                    .fill(&section.required_text(place::TABLE, "\"customers\", or a `query`")?, self.report)?,
             )
         };
         Some(Source { url: url?, relation })
@@ -213,23 +217,12 @@ impl TableReader<'_> {
 
     /// The path as written, the file, and the glob that it may be.
     pub fn files(&self, section: &mut Section<'_>, role: Role<'_>) -> Option<(String, Files, Option<Glob>)> {
-        let formats = [
-            ("csv", Format::Csv),
-            ("txt", Format::Csv),
-            ("tsv", Format::Tsv),
-            ("parquet", Format::Parquet),
-            ("jsonl", Format::JsonLines),
-            ("json", Format::Json),
-            ("xlsx", Format::Workbook),
-            ("xls", Format::Workbook),
-            ("ods", Format::Workbook),
-        ];
-        let chosen = section.choice("format", &formats);
+        let chosen = section.choice(place::FORMAT);
         let (folder, path, span) = if let Role::Input(Some(path)) = role {
-            section.text("path");
+            section.text(place::PATH);
             (Path::new(""), Some(path.to_owned()), section.span.clone())
         } else {
-            let path = section.required_text("path", "\"orders.csv\", or a `url`");
+            let path = section.required_text(place::PATH, "\"orders.csv\", or a `url`");
             let filled = path.as_ref().and_then(|path| self.parameters.fill(path, self.report));
             (self.folder, filled.map(PathBuf::from), path.map_or(0..0, |path| path.span))
         };
@@ -250,7 +243,7 @@ impl TableReader<'_> {
         let mut text = text_options::read(section, format, role);
         // A named pipe on standard input may have lost its writer, and would then never end if it were opened again.
         text.pipe = pipe.filter(|pipe| pipe != Path::new("/dev/stdin"));
-        text.sheet = section.text("sheet").and_then(|sheet| self.parameters.fill(&sheet, self.report));
+        text.sheet = section.text(reading::SHEET).and_then(|sheet| self.parameters.fill(&sheet, self.report));
         if format == Some(Format::FixedWidth) && text.widths.is_empty() {
             return None;
         }

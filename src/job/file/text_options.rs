@@ -1,19 +1,13 @@
 //! The keys that say how a table is spelled as text.
 
+use super::keys::{WIDEST_LINE, output, reading, text, text_reading};
 use super::tables::Role;
-use crate::config::{Located, Section, Text};
+use crate::config::{Key, Located, Section, Text, kind};
 use crate::table::{Format, Separator, TextOptions};
 use crate::value::date_format::DateFormat;
 
-const WRITING_KEYS: &[&str] =
-    &["separator", "quote", "escape", "widths", "null", "date_format", "decimal_mark", "encoding", "header"];
-const READING_KEYS: &[&str] = &["skip_lines", "skip_footer", "blank_rows", "short_lines", "padding"];
-
-/// No line of a fixed-width table is wider, so that a slip in `widths` cannot fill the memory with spaces.
-const WIDEST_LINE: usize = 1 << 20;
-
 pub(super) fn keys() -> Vec<&'static str> {
-    [WRITING_KEYS, READING_KEYS, &["sheet"]].concat()
+    [text::NAMES, text_reading::NAMES, &["header", "sheet"]].concat()
 }
 
 /// Takes the keys that the format has. A format that is not known has those of delimited text.
@@ -29,15 +23,14 @@ pub(super) fn read(section: &mut Section<'_>, format: Option<Format>, role: Role
         return options;
     }
     if role == Role::Output {
-        section.refuse(READING_KEYS, "has no effect on an output");
+        section.refuse(text_reading::NAMES, "has no effect on an output");
     }
     if format == Some(Format::FixedWidth) {
         section.refuse(&["separator", "quote", "escape", "header", "escape_formulas"], "has no effect beside `widths`");
         options.widths = widths(section);
-        let short_lines = section.choice("short_lines", &[("reject", false), ("pad", true)]);
+        let short_lines = section.choice(text_reading::SHORT_LINES);
         options.pads_short_lines = short_lines.is_some_and(|pads| pads.value);
-        options.keeps_padding =
-            section.choice("padding", &[("drop", false), ("keep", true)]).is_some_and(|it| it.value);
+        options.keeps_padding = section.choice(text_reading::PADDING).is_some_and(|it| it.value);
     } else if format == Some(Format::Workbook) {
         let keys = ["separator", "quote", "escape", "widths", "short_lines", "padding", "encoding"];
         section.refuse(&keys, "has no effect on a workbook");
@@ -47,58 +40,57 @@ pub(super) fn read(section: &mut Section<'_>, format: Option<Format>, role: Role
     }
     let encoding = encoding(section);
     if role == Role::Output {
-        options.omits_header = section.flag("header").is_some_and(|header| !header.value);
+        options.omits_header = section.flag(output::HEADER).is_some_and(|header| !header.value);
         if let Some(other) = encoding.as_ref().filter(|it| it.value != encoding_rs::UTF_8 && !it.value.is_single_byte())
         {
             let hint = "an output is in UTF-8, or in an encoding with one byte for each character";
             section.report().error(&other.span, format!("lkp cannot write {}", other.value.name()), hint);
         }
     }
-    let (report, count) = (section.report(), "a whole number, 0 or more");
+    let report = section.report();
     let values = |texts: Located<Vec<Text>>| texts.value.into_iter().map(|text| text.value).collect();
-    let decimal_mark = characters(section, "decimal_mark", "\",\" or \".\"", |text| match text {
+    let decimal_mark = characters(section, text::DECIMAL_MARK, "\",\" or \".\"", |text| match text {
         [mark @ (b',' | b'.')] => Some(*mark),
         _ => None,
     });
     TextOptions {
         decimal_mark: decimal_mark.map(|mark| mark.value),
         encoding: encoding.map(|encoding| encoding.value),
-        skip_lines: section.number("skip_lines", count, |_| true).map(|lines| lines.value),
-        skip_footer: section.number("skip_footer", count, |_| true).map_or(0, |lines| lines.value),
-        header: section.texts("header").map(values),
-        null: section.texts("null").map(values),
-        keep_blank_rows: section.choice("blank_rows", &[("skip", false), ("keep", true)]).is_some_and(|it| it.value),
-        date_format: (section.text("date_format"))
+        skip_lines: section.whole(text_reading::SKIP_LINES).map(|lines| lines.value),
+        skip_footer: section.whole(text_reading::SKIP_FOOTER).map_or(0, |it| it.value.try_into().unwrap_or(usize::MAX)),
+        header: section.texts(reading::HEADER).map(values),
+        null: section.texts(text::NULL).map(values),
+        keep_blank_rows: section.choice(text_reading::BLANK_ROWS).is_some_and(|it| it.value),
+        date_format: (section.text(text::DATE_FORMAT))
             .and_then(|format| report.at(&format.span, DateFormat::new(&format.value)).map(|_| format.value)),
-        escape_formulas: role == Role::Output && section.switch("escape_formulas").is_some(),
+        escape_formulas: role == Role::Output && section.switch(output::ESCAPE_FORMULAS).is_some(),
         ..options
     }
 }
 
 fn encoding(section: &mut Section<'_>) -> Option<Located<&'static encoding_rs::Encoding>> {
-    section.get("encoding", "the name of an encoding, such as \"windows-1252\"", |section, value| {
-        let label = section.as_text(value)?.value.replace("latin-", "latin");
-        encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
+    section.matching(text::ENCODING, "the name of an encoding, such as \"windows-1252\"", |label| {
+        encoding_rs::Encoding::for_label_no_replacement(label.replace("latin-", "latin").as_bytes())
     })
 }
 
 /// Takes a short text, in which `\t` is a tab.
 fn characters<T>(
     section: &mut Section<'_>,
-    key: &'static str,
+    key: Key<kind::Matching>,
     expected: &str,
     read: fn(&[u8]) -> Option<T>,
 ) -> Option<Located<T>> {
-    section.get(key, expected, |section, value| read(section.as_text(value)?.value.replace("\\t", "\t").as_bytes()))
+    section.matching(key, expected, |text| read(text.replace("\\t", "\t").as_bytes()))
 }
 
 fn read_delimiters(section: &mut Section<'_>, options: &mut TextOptions) {
     let expected = format!("1 to {} bytes with no line end, such as \";\", \"\\t\" or \"|~\"", Separator::LONGEST);
-    let separator = characters(section, "separator", &expected, Separator::new);
-    let quote = characters(section, "quote", "one ASCII character, or \"\" for none", |text| {
+    let separator = characters(section, text::SEPARATOR, &expected, Separator::new);
+    let quote = characters(section, text::QUOTE, "one ASCII character, or \"\" for none", |text| {
         matches!(text, [] | [b'!'..=b'~']).then(|| text.first().copied())
     });
-    let escape = characters(section, "escape", "one ASCII mark, such as '\\'", |text| match text {
+    let escape = characters(section, text::ESCAPE, "one ASCII mark, such as '\\'", |text| match text {
         [mark] if mark.is_ascii_punctuation() => Some(*mark),
         _ => None,
     });
@@ -124,7 +116,7 @@ fn read_delimiters(section: &mut Section<'_>, options: &mut TextOptions) {
 
 /// Empty if one of them has an error.
 fn widths(section: &mut Section<'_>) -> Vec<(String, usize)> {
-    let (report, entries) = (section.report(), section.named("widths"));
+    let (report, entries) = (section.report(), section.named(text::WIDTHS));
     if entries.is_empty() {
         report.error(&section.span, "`widths` names no column", "write widths = { id = 6, name = 20 }");
     }

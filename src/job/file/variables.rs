@@ -5,6 +5,7 @@
 
 use std::path::Path;
 
+use super::keys::top;
 use super::parameters::Parameters;
 use super::{Content, JobFile, Lookup, finish_below_top};
 use crate::config::{Report, Section};
@@ -42,7 +43,7 @@ impl Variables {
             finish_below_top(section);
             written
         };
-        let written = Vec::from_iter(top.sections("variable").into_iter().map(read));
+        let written = Vec::from_iter(top.sections(top::VARIABLE).into_iter().map(read));
         let Some(written) = written.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
         let records = published_records(&written, job, store)?;
         let mut starts = Vec::new();

@@ -1,5 +1,6 @@
 //! Reads the keys of a lookup's `history`, and checks them against each other and against the cache's columns.
 
+use super::keys::history;
 use super::names::Names;
 use crate::cache::{Constant, Flag, NANOS_PER_DAY, Period, Versioning};
 use crate::config::{Located, Section, Text};
@@ -56,11 +57,11 @@ impl WrittenHistory {
         }
         let history = Self {
             dates: has_dates.then(|| WrittenDates::read(&mut section)).flatten(),
-            current: section.text("current"),
-            current_values: section.literals("current_values"),
-            version: section.text("version"),
-            type1: section.texts("type1").map_or_else(Vec::new, |names| names.value),
-            overwrite_when: section.text("overwrite_when"),
+            current: section.text(history::CURRENT),
+            current_values: section.literals(history::CURRENT_VALUES),
+            version: section.text(history::VERSION),
+            type1: section.texts(history::TYPE1).map_or_else(Vec::new, |names| names.value),
+            overwrite_when: section.text(history::OVERWRITE_WHEN),
         };
         section.finish();
         history
@@ -69,25 +70,19 @@ impl WrittenHistory {
 
 impl WrittenDates {
     fn read(section: &mut Section<'_>) -> Option<Self> {
-        let from = section.required_text("from", "\"valid_from\"");
-        let to = section.required_text("to", "\"valid_to\"");
-        let at = section.required_text("at", "\"changed_at\"");
-        let steps = [
-            ("1 day", NANOS_PER_DAY),
-            ("1 second", 1_000_000_000),
-            ("1 millisecond", 1_000_000),
-            ("1 microsecond", 1000),
-        ];
-        let split = section.choice("late", &[("reject", false), ("split", true)]).filter(|late| late.value);
+        let from = section.required_text(history::FROM, "\"valid_from\"");
+        let to = section.required_text(history::TO, "\"valid_to\"");
+        let at = section.required_text(history::AT, "\"changed_at\"");
+        let split = section.choice(history::LATE).filter(|late| late.value);
         if let Some(split) = split.as_ref().filter(|_| section.has("version")) {
             let message = "late = \"split\" cannot be combined with `version`, because it would renumber versions";
             section.report().error(&split.span, message, "remove one of the two");
         }
         Some(Self {
-            open_end: section.literal("open_end"),
-            first_from: section.literal("first_from"),
-            close_before: section.choice("close_before", &steps),
-            deleted_at: section.text("deleted_at"),
+            open_end: section.literal(history::OPEN_END),
+            first_from: section.literal(history::FIRST_FROM),
+            close_before: section.choice(history::CLOSE_BEFORE),
+            deleted_at: section.text(history::DELETED_AT),
             splits_late_rows: split.is_some(),
             from: from?,
             to: to?,

@@ -5,6 +5,7 @@ mod condition;
 mod dynamic;
 mod filter;
 mod history;
+pub(crate) mod keys;
 mod names;
 mod settings;
 mod tolerance;

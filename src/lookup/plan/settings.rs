@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::history::WrittenHistory;
+use super::keys::{dynamic, lookup};
 use crate::cache::{Collation, Nulls};
 use crate::config::{Located, Section, Text};
 use crate::value::Type;
@@ -85,23 +86,6 @@ pub(crate) struct WrittenDynamic {
 /// Each condition may need a cache of its own, and the builds of those share the memory.
 const MOST_CONDITIONS: usize = 32;
 
-const DYNAMIC_KEYS: &[&str] = &[
-    "row_type",
-    "insert_else_update",
-    "update_else_insert",
-    "insert_existing",
-    "assign",
-    "sequence",
-    "ignore_null",
-    "ignore_in_comparison",
-    "update_condition",
-    "output_old_value",
-    "synchronize",
-    "history",
-    "delete_missing",
-    "max_delete_share",
-];
-
 fn value_or_default<T: Default>(setting: Option<Located<T>>) -> T {
     setting.map(|setting| setting.value).unwrap_or_default()
 }
@@ -110,7 +94,7 @@ impl Written {
     /// Takes the keys that say how a lookup behaves, and leaves those that say where its rows come from.
     pub fn read(section: &mut Section<'_>) -> Option<Self> {
         let report = section.report();
-        let name = section.required_text("name", "\"customer\"").filter(|name| {
+        let name = section.required_text(lookup::NAME, "\"customer\"").filter(|name| {
             let fine =
                 !name.value.is_empty() && !name.value.starts_with('.') && !name.value.eq_ignore_ascii_case("input");
             if !fine {
@@ -122,15 +106,14 @@ impl Written {
             }
             fine
         });
-        let mut fallbacks = section.required_texts("condition", "\"id = customer_id\"").unwrap_or_default();
+        let mut fallbacks = section.required_texts(lookup::CONDITION, "\"id = customer_id\"").unwrap_or_default();
         let condition = (!fallbacks.is_empty()).then(|| fallbacks.remove(0));
         if let Some(beyond) = fallbacks.get(MOST_CONDITIONS - 1) {
             let message = format!("a lookup has at most {MOST_CONDITIONS} conditions");
             report.error(&beyond.span, message, "move the others to a lookup with when = \"NOT first.Matched\"");
             fallbacks.clear();
         }
-        let cachings = [("static", Caching::Static), ("dynamic", Caching::Dynamic), ("none", Caching::None)];
-        let caching = section.choice("cache", &cachings).map_or(Caching::Static, |caching| caching.value);
+        let caching = section.choice(lookup::CACHE).map_or(Caching::Static, |caching| caching.value);
 
         let mut dynamic = WrittenDynamic::default();
         if caching == Caching::Dynamic {
@@ -145,7 +128,7 @@ impl Written {
             }
             dynamic = WrittenDynamic::read(section);
         } else {
-            section.refuse(DYNAMIC_KEYS, "has no effect without cache = \"dynamic\"");
+            section.refuse(dynamic::NAMES, "has no effect without cache = \"dynamic\"");
         }
         if caching != Caching::Static {
             section.refuse(&["tolerance"], "is only for a static lookup");
@@ -153,24 +136,16 @@ impl Written {
         if caching == Caching::None {
             section.refuse(&["sorted", "refresh"], "has no effect with cache = \"none\"");
         }
-        let inputs = section.has("inputs").then_some(()).and(Some(section.types("inputs")));
+        let inputs = section.has("inputs").then_some(()).and(Some(section.types(lookup::INPUTS)));
         if inputs.is_some() {
             section.refuse(&["defaults", "on_miss"], "is not for an unconnected lookup, which returns NULL on a miss");
         }
-        let policies = [
-            ("first", OnMultiple::First),
-            ("last", OnMultiple::Last),
-            ("any", OnMultiple::Any),
-            ("all", OnMultiple::All),
-            ("error", OnMultiple::Error),
-            ("fail", OnMultiple::Fail),
-        ];
-        let on_multiple = section.choice("on_multiple", &policies);
+        let on_multiple = section.choice(lookup::ON_MULTIPLE);
         if let Some(all) = on_multiple.as_ref().filter(|policy| policy.value == OnMultiple::All && inputs.is_some()) {
             let message = "on_multiple = \"all\" is not for an unconnected lookup, which returns one value";
             report.error(&all.span, message, "remove `inputs`, or choose another policy");
         }
-        let collation = section.text("collation").and_then(|name| {
+        let collation = section.text(lookup::COLLATION).and_then(|name| {
             let collation = report.at(&name.span, Collation::parse(&name.value))?;
             if caching == Caching::Dynamic && matches!(collation, Collation::Locale(_)) {
                 report.error(
@@ -181,20 +156,18 @@ impl Written {
             }
             Some(collation)
         });
-        let misses = [("default", OnMiss::Default), ("drop", OnMiss::Drop), ("reject", OnMiss::Reject)];
-        let nulls = [("high", Nulls::High), ("low", Nulls::Low), ("never", Nulls::Never)];
         Some(Self {
-            returns: section.texts("returns"),
-            defaults: section.pairs("defaults"),
-            when: section.text("when"),
-            nulls: value_or_default(section.choice("nulls", &nulls)),
+            returns: section.texts(lookup::RETURNS),
+            defaults: section.pairs(lookup::DEFAULTS),
+            when: section.text(lookup::WHEN),
+            nulls: value_or_default(section.choice(lookup::NULLS)),
             collation: collation.unwrap_or_default(),
-            trim: section.switch("trim").is_some(),
-            sorted: section.switch("sorted").is_some(),
-            on_miss: value_or_default(section.choice("on_miss", &misses)),
+            trim: section.switch(lookup::TRIM).is_some(),
+            sorted: section.switch(lookup::SORTED).is_some(),
+            on_miss: value_or_default(section.choice(lookup::ON_MISS)),
             on_multiple: value_or_default(on_multiple),
-            order_by: value_or_default(section.texts("order_by")),
-            tolerance: section.literal("tolerance"),
+            order_by: value_or_default(section.texts(lookup::ORDER_BY)),
+            tolerance: section.literal(lookup::TOLERANCE),
             name: name?,
             condition: condition?,
             fallbacks,
@@ -212,29 +185,27 @@ impl Written {
 
 impl WrittenDynamic {
     fn read(section: &mut Section<'_>) -> Self {
-        let synchronize = section.switch("synchronize");
+        let synchronize = section.switch(dynamic::SYNCHRONIZE);
         if synchronize.is_some() {
             let why = "cannot be combined with `synchronize`, where the database decides what a key is and rows stay";
             section.refuse(&["history", "delete_missing", "trim", "collation"], why);
         }
-        let max_delete_share = section.switch("delete_missing").map(|span| {
+        let max_delete_share = section.switch(dynamic::DELETE_MISSING).map(|span| {
             section.refuse(
                 &["when"],
                 "cannot be combined with `delete_missing`: the keys of skipped rows would be deleted",
             );
-            let share = section.number("max_delete_share", "a number from 0 to 1", |share| (0.0..=1.0).contains(share));
+            let share = section.share(dynamic::MAX_DELETE_SHARE);
             Located { value: share.map_or(0.25, |share| share.value), span }
         });
         section.refuse(&["max_delete_share"], "has no effect without delete_missing = true");
-        let insert_else_update = section.switch("insert_else_update").is_some();
+        let insert_else_update = section.switch(dynamic::INSERT_ELSE_UPDATE).is_some();
         if insert_else_update {
             section.refuse(&["insert_existing"], "has no effect with insert_else_update = true");
         }
         let history =
-            section.section("history").map(|history| WrittenHistory::read(history, max_delete_share.is_some()));
-        let choices =
-            [("keep", InsertExisting::Keep), ("insert", InsertExisting::Insert), ("fail", InsertExisting::Fail)];
-        let insert_existing = section.choice("insert_existing", &choices);
+            section.section(dynamic::HISTORY).map(|history| WrittenHistory::read(history, max_delete_share.is_some()));
+        let insert_existing = section.choice(dynamic::INSERT_EXISTING);
         if let Some(Located { value: InsertExisting::Insert, span }) = &insert_existing
             && (history.is_some() || synchronize.is_some())
         {
@@ -242,16 +213,16 @@ impl WrittenDynamic {
             section.report().error(span, message, "they hold each key, or its open version, once");
         }
         Self {
-            row_type: section.text("row_type"),
+            row_type: section.text(dynamic::ROW_TYPE),
             insert_else_update,
-            update_else_insert: section.switch("update_else_insert").is_some(),
+            update_else_insert: section.switch(dynamic::UPDATE_ELSE_INSERT).is_some(),
             insert_existing: value_or_default(insert_existing),
-            assign: section.pairs("assign"),
-            sequence: section.text("sequence"),
-            ignore_null: value_or_default(section.texts("ignore_null")),
-            ignore_in_comparison: value_or_default(section.texts("ignore_in_comparison")),
-            update_condition: section.text("update_condition"),
-            output_old_value: section.switch("output_old_value").is_some(),
+            assign: section.pairs(dynamic::ASSIGN),
+            sequence: section.text(dynamic::SEQUENCE),
+            ignore_null: value_or_default(section.texts(dynamic::IGNORE_NULL)),
+            ignore_in_comparison: value_or_default(section.texts(dynamic::IGNORE_IN_COMPARISON)),
+            update_condition: section.text(dynamic::UPDATE_CONDITION),
+            output_old_value: section.switch(dynamic::OUTPUT_OLD_VALUE).is_some(),
             synchronize,
             history,
             max_delete_share,

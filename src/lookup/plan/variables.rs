@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::keys::variable;
 use super::names::{Field, Names};
 use super::{OnMiss, OnMultiple, Plan};
 use crate::config::{Located, Report, Section, Text};
@@ -31,12 +32,11 @@ pub(crate) struct WrittenVariable {
 
 impl WrittenVariable {
     pub fn read(section: &mut Section<'_>) -> Option<Self> {
-        let (name, ty) = (section.required_text("name", "\"line_no\""), section.required_text("type", "\"int\""));
-        let ty = ty
-            .and_then(|Text { value, span }| Some(Located { value: section.report().at(&span, value.parse())?, span }));
-        let value = section.required_text("value", "\"line_no + 1\"");
-        let (initial, when) = (section.text("initial"), section.text("when"));
-        let persistence = match (section.switch("persist"), section.switch("sequence")) {
+        let (name, ty) =
+            (section.required_text(variable::NAME, "\"line_no\""), section.required_type(variable::TYPE, "\"int\""));
+        let value = section.required_text(variable::VALUE, "\"line_no + 1\"");
+        let (initial, when) = (section.text(variable::INITIAL), section.text(variable::WHEN));
+        let persistence = match (section.switch(variable::PERSIST), section.switch(variable::SEQUENCE)) {
             (None, None) => Persistence::Forgotten,
             (Some(_), None) => Persistence::Kept,
             (Some(_), Some(_)) => Persistence::Sequence,
