@@ -113,7 +113,10 @@ pub fn parse_size(text: &str) -> Result<usize> {
     Ok(lkp::job::parse_size(text)?)
 }
 
+/// Returns the exit code. A panic gets the code that it has in the binary, since an exception would exit with 1, which
+/// blames the data.
 #[pyfunction]
 pub fn command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| lkp::cli::main(arguments))
+    const PANICKED: u8 = 101;
+    py.detach(|| std::panic::catch_unwind(|| lkp::cli::main(arguments)).unwrap_or(PANICKED))
 }

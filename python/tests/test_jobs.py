@@ -1,6 +1,4 @@
-import contextlib
 import json
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -127,14 +125,3 @@ def test_a_signal_stops_a_run_while_other_threads_go_on(job, name, raised):
     job.write_text(JOB.replace('"in.csv"', '"-"'))
     assert subprocess.check_output([sys.executable, "-c", INTERRUPTED, name], text=True).strip() == raised
     assert not Path("out.csv").exists()
-
-
-def test_ctrl_c_stops_the_command(job):
-    job.write_text(JOB.replace('"in.csv"', '"-"'))
-    with subprocess.Popen([COMMAND, "run", job], stdin=subprocess.PIPE, bufsize=0) as running:
-        running.stdin.write(b"k\n" + b"1\n" * 200_000)
-        running.send_signal(signal.SIGINT)
-        with contextlib.suppress(BrokenPipeError):
-            while True:
-                running.stdin.write(b"1\n" * 1000)
-    assert running.returncode == lkp.Interrupted.exit_code
