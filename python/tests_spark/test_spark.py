@@ -84,14 +84,13 @@ def mishaps():
 
 
 def test_the_examples_of_the_manual(spark):
-    assert spark.sparkContext.defaultParallelism == 2
     run_examples("spark.md", spark=spark)
 
 
 @pytest.mark.parametrize(
     "settings", [{"on_multiple": "last"}, {"on_multiple": "all", "on_miss": "drop", "when": "n < 500"}]
 )
-def test_an_as_of_lookup_equals_that_of_one_machine_and_shuffles_nothing(spark, settings):
+def test_an_as_of_lookup_equals_that_of_one_machine_and_shuffles_nothing(spark, settings, capsys):
     lookup = lkp.Lookup("price", "city = city AND since <= k", **settings)
     prices = pa.table({"city": ["c0", "c1"] * 10, "since": range(10, 410, 20), "price": range(20)})
     orders = spark.createDataFrame(ORDERS)
@@ -99,7 +98,10 @@ def test_an_as_of_lookup_equals_that_of_one_machine_and_shuffles_nothing(spark, 
     with lkp.Store("alone") as store:
         store.build(lookup, prices, input=ORDERS)
         assert found.toArrow().to_pylist() == store.find(lookup, ORDERS, matched="hit").to_pylist()
-    assert "Exchange" not in found._jdf.queryExecution().executedPlan().toString()
+    found.explain()
+    plan = capsys.readouterr().out
+    assert "MapInArrow" in plan
+    assert "Exchange" not in plan
 
 
 def test_batches_add_up_and_are_applied_once(spark):

@@ -1,4 +1,4 @@
-"""Lookups on Spark. Needs the extra `lkp-cache[spark]`, and `lkp-cache` on every executor."""
+"""Lookups on Spark, classic or Connect. Needs PySpark or its client, and `lkp-cache` on every executor."""
 
 from lkp.spark._dynamic import DynamicLookup
 from lkp.spark._static import StaticLookup

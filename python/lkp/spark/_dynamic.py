@@ -32,7 +32,7 @@ class DynamicLookup:
     """A dynamic lookup whose cache is split by key into shards.
 
     Args:
-        spark: The session.
+        spark: The session. With Spark Connect, this program is the client, and must see `directory` too.
         lookup: A lookup with `cache="dynamic"`.
         directory: A path that the driver and every executor see alike, with hard links and `fsync`.
         memory: The budget of each task's store.

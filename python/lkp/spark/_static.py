@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
-from pyspark import SparkFiles
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
@@ -22,7 +21,7 @@ class StaticLookup:
     """A static lookup, built once on the driver and sent to each executor once.
 
     Args:
-        spark: The session whose executors get the cache.
+        spark: The session whose executors get the cache. It may be a session of Spark Connect.
         lookup: Any static lookup, range and as-of included.
         source: The rows to cache. A Spark DataFrame is collected on the driver; an Arrow stream is read in batches.
         input: The schema of the rows that will be looked up, or a DataFrame of them.
@@ -45,13 +44,14 @@ class StaticLookup:
         kept = Path(tempfile.mkdtemp(prefix="lkp-"))
         atexit.register(shutil.rmtree, kept, ignore_errors=True)
         self._archive = f"lkp-{uuid.uuid4().hex}.tar"
-        with tempfile.TemporaryDirectory(dir=kept) as directory:
-            with Store(directory, memory=memory) as store:
-                store.build(lookup, rows, input=arrow_schema(input))
-                store.publish()
-            with tarfile.open(kept / self._archive, "w") as archive:
-                archive.add(directory, arcname="store")
-        spark.sparkContext.addArchive(str(kept / self._archive))
+        # A client of Spark Connect cannot see what Spark unpacks, so `find` checks its arguments against this store.
+        self._store = kept / "store"
+        with Store(self._store, memory=memory) as store:
+            store.build(lookup, rows, input=arrow_schema(input))
+            store.publish()
+        with tarfile.open(kept / self._archive, "w") as archive:
+            archive.add(self._store, arcname="store")
+        spark.addArtifacts(str(kept / self._archive), archive=True)
 
     def find(self, rows: DataFrame, *, matched: str | None = None) -> DataFrame:
         """The rows with the lookup's `returns` behind their own columns. It is lazy, and shuffles nothing.
@@ -61,7 +61,8 @@ class StaticLookup:
             matched: A name for one more column, which says whether the cache held a match.
         """
         lookup, archive = self._lookup, self._archive
-        empty = _shipped(archive).find(lookup, arrow_schema(rows).empty_table(), matched=matched)
+        with Snapshot(self._store) as built:
+            empty = built.find(lookup, arrow_schema(rows).empty_table(), matched=matched)
         returned = Returned(empty.schema, len(rows.columns), lookup.name, self._source)
 
         def probe(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -76,4 +77,7 @@ class StaticLookup:
 @functools.lru_cache(maxsize=32)
 def _shipped(archive: str) -> Snapshot:
     """This process's view of the copy that Spark unpacked. The processes of an executor share its pages."""
+    # Only executors have this class. The package pyspark-client, which is all that a client needs, lacks it.
+    from pyspark import SparkFiles
+
     return Snapshot(Path(SparkFiles.get(archive)) / "store")
