@@ -12,13 +12,14 @@
 //! | `expect FILE` | the file holds exactly the lines; `stdout` is the last command's |
 //! | `summary` | the last command's JSON holds these fields |
 //!
-//! `LKP_CASE=text cargo test --test cases` plays only the cases whose name holds the text.
+//! `LKP_CASE=text cargo test --test cases` plays only the cases whose name holds the text. `LKP_TESTS=folder` takes
+//! `cases/` and `fixtures/` from that folder, in which `scripts/check-promises` puts those of a release.
 
 #![cfg(all(feature = "cli", feature = "sqlite", feature = "parquet"))]
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 
@@ -41,6 +42,10 @@ impl Step {
     fn new(verb: &str, argument: &str, body: &str) -> Self {
         Self { verb: verb.into(), argument: argument.into(), body: format!("{}\n", body.trim_end_matches('\n')) }
     }
+}
+
+fn tests_folder() -> PathBuf {
+    std::env::var_os("LKP_TESTS").unwrap_or(concat!(env!("CARGO_MANIFEST_DIR"), "/tests").into()).into()
 }
 
 fn read_script(path: &Path) -> Vec<Case> {
@@ -72,7 +77,7 @@ fn shell(command: &str, code: i32, words: &str, folder: &Path) -> Result<String,
     let done = Command::new("bash")
         .args(["-o", "pipefail", "-c", command])
         .env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()))
-        .env("FIXTURES", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures"))
+        .env("FIXTURES", tests_folder().join("fixtures"))
         .current_dir(folder)
         .stdin(Stdio::null())
         .output()
@@ -140,7 +145,7 @@ fn play_all(cases: Vec<Case>) {
 #[test]
 fn scripts() {
     let wanted = std::env::var("LKP_CASE").unwrap_or_default();
-    let files = fs::read_dir("tests/cases").unwrap().map(|entry| entry.unwrap().path());
+    let files = fs::read_dir(tests_folder().join("cases")).unwrap().map(|entry| entry.unwrap().path());
     play_all(files.flat_map(|path| read_script(&path)).filter(|case| case.name.contains(&wanted)).collect());
 }
 
