@@ -87,7 +87,8 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
         }
     };
     let log_format = if let Command::Run(run) = &command { run.log_format } else { LogFormat::Text };
-    match command.execute() {
+    let no_thread = |cause| Err(Error::storage(format!("cannot start a thread: {cause}")));
+    match crate::platform::with_full_stack(|| command.execute()).unwrap_or_else(no_thread) {
         Ok(()) => 0,
         // The reader has all that it wants, as in `lkp scan … | head`.
         Err(error) if error.io_kind() == Some(std::io::ErrorKind::BrokenPipe) => 0,

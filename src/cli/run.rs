@@ -175,18 +175,10 @@ fn run_with(log: &Log, job: Job) -> Result<(Summary, Unreported)> {
     outcome.inspect(|(summary, _)| log.summary(summary))
 }
 
-/// Returns a flag that SIGINT and SIGTERM set.
+/// Returns a flag that Ctrl-C and the like set. A second interrupt does not wait for the checkpoint.
 pub(super) fn catch_signals() -> Result<Arc<AtomicBool>> {
     let interrupt = Arc::new(AtomicBool::new(false));
-    for signal in crate::platform::STOP_SIGNALS {
-        // A second signal does not wait for the checkpoint.
-        signal_hook::flag::register_conditional_shutdown(
-            signal,
-            ErrorKind::Interrupted.exit_code().into(),
-            Arc::clone(&interrupt),
-        )
-        .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&interrupt)))
+    crate::platform::catch_interrupts(&interrupt, ErrorKind::Interrupted.exit_code())
         .map_err(|cause| Error::storage(format!("cannot catch signals: {cause}")))?;
-    }
     Ok(interrupt)
 }

@@ -15,11 +15,9 @@ impl FileSystem for Real {
     fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn Handle>> {
         let file = match mode {
             Mode::Scratch => tempfile::tempfile_in(path)?,
-            _ => options_for(mode).open(path)?,
+            Mode::Lock => platform::open_locked(&options_for(mode), path)?,
+            _ => platform::open(&options_for(mode), path)?,
         };
-        if mode == Mode::Lock {
-            file.try_lock()?;
-        }
         Ok(Box::new(file))
     }
 
@@ -28,7 +26,7 @@ impl FileSystem for Real {
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        fs::remove_file(path)
+        platform::remove(path)
     }
 
     fn list(&self, directory: &Path) -> io::Result<Vec<PathBuf>> {
@@ -82,9 +80,8 @@ impl Handle for File {
         File::set_len(self, len)
     }
 
-    /// `fdatasync`, which covers the length too; on macOS std asks for `F_FULLFSYNC`.
     fn sync(&self) -> io::Result<()> {
-        self.sync_data()
+        platform::sync(self)
     }
 
     #[allow(unsafe_code)]

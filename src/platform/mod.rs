@@ -3,9 +3,13 @@
 
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
 #[cfg(unix)]
 pub(crate) use unix::*;
+#[cfg(windows)]
+pub(crate) use windows::*;
 
 /// What the system knows of a file without reading it.
 pub(crate) struct FileStatus {
@@ -37,4 +41,14 @@ pub(crate) enum Advice {
     Normal,
     Random,
     Sequential,
+}
+
+/// What lkp knows of the system's ODBC driver manager.
+#[cfg(feature = "odbc")]
+pub(crate) struct OdbcManager {
+    pub name: &'static str,
+    /// Whether a driver that is set to UTF-8 gets and gives narrow text unchanged.
+    pub is_narrow_text_utf8: bool,
+    pub how_to_install: &'static str,
+    pub how_to_add_source: &'static str,
 }

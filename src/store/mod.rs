@@ -91,7 +91,6 @@ pub struct CacheId {
 
 /// A directory of named caches, open for writing. Dropping it drops what was not committed.
 pub struct Store {
-    directory: Directory,
     memory: usize,
     threads: usize,
     interrupt: Interrupt,
@@ -108,6 +107,8 @@ pub struct Store {
     on_merge_failure: Option<FailureHandler>,
     owner: u64,
     _lock: File,
+    /// It is dropped last, because Windows cannot remove a scratch copy whose files are still mapped or locked.
+    directory: Directory,
 }
 
 impl fmt::Debug for Store {

@@ -130,7 +130,8 @@ impl Encoding {
         }
         let (file, text) = (create()?, interrupt.reading(disk.open(stage, Mode::Read)?.stream(0)));
         let mut out = BufWriter::with_capacity(FRAME, file.stream(0));
-        let written = compress(compression, text, &mut out).and_then(|()| out.flush());
+        let written =
+            compress(compression, text, &mut out).and_then(|()| out.flush()).map_err(crate::platform::pipe_error);
         written.map_err(|cause| unwrap_io("write", file.path(), cause))?;
         Ok(file)
     }
@@ -311,6 +312,6 @@ impl Appender {
 
 pub(crate) fn write_to_stdout(bytes: &[u8]) -> Result<()> {
     let mut out = std::io::stdout().lock();
-    let written = out.write_all(bytes).and_then(|()| out.flush());
+    let written = out.write_all(bytes).and_then(|()| out.flush()).map_err(crate::platform::pipe_error);
     written.map_err(|cause| crate::Error::io("write to", Path::new("standard output"), &cause))
 }

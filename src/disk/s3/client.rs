@@ -16,6 +16,7 @@ use tokio::task::AbortHandle;
 use super::{Options, SCHEME, failure, settings};
 use crate::disk::{FileVersion, lock};
 use crate::error::{Error, Result};
+use crate::platform::with_slashes;
 
 /// One command's access to S3. It costs nothing until it is used.
 ///
@@ -91,7 +92,8 @@ impl Client {
         url: &Path,
         request: impl FnOnce(AmazonS3, Key) -> F,
     ) -> Result<Request<T>> {
-        let (bucket, key) = split(url)?;
+        let spelled = with_slashes(url);
+        let (bucket, key) = split(&spelled)?;
         if key.is_empty() || key.ends_with('/') {
             return Err(Error::job(format!("{} is a folder, not an object", url.display()))
                 .with_hint("name an object, or to read several a glob such as `*.csv`"));
@@ -175,7 +177,8 @@ impl Client {
         is_deep: bool,
         wanted: &mut dyn FnMut(&Path) -> bool,
     ) -> Result<Vec<PathBuf>> {
-        let (name, key) = split(folder)?;
+        let spelled = with_slashes(folder);
+        let (name, key) = split(&spelled)?;
         let prefix =
             if key.is_empty() || key.ends_with('/') { format!("{key}{start}") } else { format!("{key}/{start}") };
         let (mut found, mut page_token) = (Vec::new(), None);

@@ -54,7 +54,7 @@ pub(super) fn check(
             Some("is the job file")
         } else if real.starts_with(resolve(&file.store)) {
             Some("is in the store")
-        } else if !written.insert(real.clone()) {
+        } else if !written.insert(crate::platform::comparable(&real)) {
             Some("is written twice")
         } else {
             let mut replaced = file

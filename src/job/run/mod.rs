@@ -144,7 +144,8 @@ fn recover_and_run(context: Context<'_>, report: &Report) -> Result<(Summary, Un
     let is_new = store.is_none();
     let mut store = store.map_or_else(open_store, Ok)?;
     if job.dry_run { dry::check(context, &plan) } else { privacy::protect_store(context, &store, &plan, is_new) }?;
-    let _sign = RunningSign::show(store.directory());
+    // Nobody reads the history of a dry run's store, and on Windows the sign would keep its folder from being removed.
+    let _sign = (!job.dry_run).then(|| RunningSign::show(store.directory()));
 
     let started = match recover::recover(context, report, &mut store, &mut plan, renamed)? {
         Recovered::Finished(run) => return Ok((run.summary(run.rows_read), Unreported::find(file, &store)?)),

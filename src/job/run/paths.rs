@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use super::bookmark::Bookmark;
 use crate::disk::{Mode, directory_of, resolve, s3};
 use crate::error::{Error, Result};
+use crate::platform::with_slashes;
 use crate::store::Store;
 use crate::table::{Reader, row_file};
 use crate::value::Column;
@@ -30,7 +31,9 @@ pub(super) fn from_folder(store: &Path, path: &Path) -> PathBuf {
     }
     let path = resolve(path);
     let shared = store.components().zip(path.components()).take_while(|(a, b)| a == b).count();
-    store.components().skip(shared).map(|_| Component::ParentDir).chain(path.components().skip(shared)).collect()
+    let up = store.components().skip(shared).map(|_| Component::ParentDir);
+    // A path on another drive starts with that drive, and so replaces the steps up.
+    with_slashes(&PathBuf::from_iter(up.chain(path.components().skip(shared)))).into_owned()
 }
 
 /// Turns a path of a bookmark into one that can be opened.

@@ -1,11 +1,22 @@
 //! Reading, writing, syncing, renaming and locking.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File, Metadata, OpenOptions};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use crate::platform::FileStatus;
+
+pub(crate) fn open(options: &OpenOptions, path: &Path) -> io::Result<File> {
+    options.open(path)
+}
+
+/// Opens a file with an exclusive lock that lasts until it is closed. `WouldBlock` if the lock is taken.
+pub(crate) fn open_locked(options: &OpenOptions, path: &Path) -> io::Result<File> {
+    let file = options.open(path)?;
+    file.try_lock()?;
+    Ok(file)
+}
 
 pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
     file.read_at(buffer, offset)
@@ -13,6 +24,11 @@ pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result
 
 pub(crate) fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<usize> {
     file.write_at(bytes, offset)
+}
+
+/// `fdatasync`, which covers the length too; on macOS std asks for `F_FULLFSYNC`.
+pub(crate) fn sync(file: &File) -> io::Result<()> {
+    file.sync_data()
 }
 
 /// Starts writing a range back. Without a flag to wait, this leaves any error for the next sync to report.
@@ -41,6 +57,10 @@ pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
 /// Makes the names in a directory durable.
 pub(crate) fn sync_directory(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
+}
+
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
+    fs::remove_file(path)
 }
 
 /// Opens what a lock on a whole directory is taken on, which here is the directory itself.

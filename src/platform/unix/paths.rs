@@ -1,5 +1,6 @@
 //! Where a path leads, and what keeps a file from being renamed to it.
 
+use std::borrow::Cow;
 use std::fs::Metadata;
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -12,6 +13,27 @@ use crate::platform::Obstacle;
 /// The absolute path of a file that exists, without links.
 pub(crate) fn canonicalize(path: &Path) -> io::Result<PathBuf> {
     path.canonicalize()
+}
+
+/// The same path with slashes between its names, as every system reads it.
+pub(crate) fn with_slashes(path: &Path) -> Cow<'_, Path> {
+    Cow::Borrowed(path)
+}
+
+/// One spelling for the resolved paths that would be the same file, even if it does not exist yet.
+pub(crate) fn comparable(path: &Path) -> PathBuf {
+    path.to_owned()
+}
+
+/// Where PostgreSQL's clients look for passwords.
+pub(crate) fn postgres_password_file() -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(".pgpass"))
+}
+
+/// Where PostgreSQL's clients look for certificates.
+#[cfg(feature = "postgres")]
+pub(crate) fn postgres_folder() -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(".postgresql"))
 }
 
 /// Whether the names in this folder, whose path has no links, are those of open descriptors.

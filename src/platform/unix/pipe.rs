@@ -14,6 +14,11 @@ pub(crate) fn is_pipe(path: &Path) -> bool {
     path.metadata().is_ok_and(|about| about.file_type().is_fifo())
 }
 
+/// Takes the error of a write to a pipe. Its kind is already `BrokenPipe` if the reader has gone.
+pub(crate) fn pipe_error(cause: io::Error) -> io::Error {
+    cause
+}
+
 pub(crate) enum Pipe {
     /// Its descriptor is read directly, because a poll would not see what the standard library has buffered.
     StandardInput(Stdin),

@@ -1,10 +1,12 @@
-//! The process's signals, limits and user.
+//! The process's stack, limits and user.
 
 use std::ffi::CStr;
 
-/// The signals that ask a run to stop at a checkpoint.
+/// Does a command's work on the main thread, whose stack is large enough.
 #[cfg(feature = "cli")]
-pub(crate) const STOP_SIGNALS: [std::ffi::c_int; 2] = [libc::SIGINT, libc::SIGTERM];
+pub(crate) fn with_full_stack<T: Send>(work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
+    Ok(work())
+}
 
 /// How many files the process may have open, if there is a limit.
 pub(crate) fn open_files_limit() -> Option<u64> {

@@ -13,7 +13,7 @@ pub(super) struct PasswordFile {
 impl PasswordFile {
     /// There is none if the settings have a password. The error says why a file that exists is ignored.
     pub fn read(settings: &Settings) -> Result<Option<Self>, String> {
-        let path = settings.get("passfile").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".pgpass")));
+        let path = settings.get("passfile").map(PathBuf::from).or_else(platform::postgres_password_file);
         let Some(path) = path.filter(|_| !settings.contains_key("password")) else { return Ok(None) };
         let Ok(metadata) = path.metadata() else { return Ok(None) };
         let ignored = |why: &str| format!("the password file {} is ignored, because {why}", path.display());

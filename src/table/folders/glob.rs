@@ -8,6 +8,7 @@ use ::glob::{MatchOptions, Pattern};
 use super::lake;
 use crate::disk::{Disk, resolve, s3};
 use crate::error::{Error, Result};
+use crate::platform::with_slashes;
 use crate::table::Format;
 use crate::table::open::{format_of, hint_for_missing};
 
@@ -43,8 +44,9 @@ pub(crate) struct Glob {
 impl Glob {
     /// `path` starts at `folder`. It is no glob if it has no wildcard, or if a file has exactly that name.
     pub fn new(folder: &Path, path: &Path) -> Option<Self> {
+        let (folder, path) = (with_slashes(folder), with_slashes(path));
         let text = path.to_str()?;
-        let first_wildcard = text.find(WILDCARDS).filter(|_| !folder.join(path).exists())?;
+        let first_wildcard = text.find(WILDCARDS).filter(|_| !folder.join(&path).exists())?;
         let (fixed, rest) = text.split_at(text[..first_wildcard].rfind('/').map_or(0, |slash| slash + 1));
         Some(Self { root: folder.join(fixed), rest: rest.to_owned() })
     }
@@ -104,6 +106,7 @@ impl Glob {
     fn find_on_disk(&self) -> Result<(Vec<PathBuf>, BTreeSet<PathBuf>)> {
         let pattern = Path::new(&Pattern::escape(&self.root.to_string_lossy())).join(self.rest_to_files());
         let found = ::glob::glob_with(&pattern.to_string_lossy(), RULES).map_err(|cause| self.malformed(&cause))?;
+        let found = found.map(|path| path.map(|path| with_slashes(&path).into_owned()));
         let mut files =
             found.collect::<Result<Vec<_>, _>>().map_err(|cause| Error::io("list", cause.path(), cause.error()))?;
         files.retain(|path| !path.is_dir() && !self.is_bookkeeping(path));

@@ -57,7 +57,7 @@ impl PathColumns {
 
     /// A file's path from the table's folder.
     pub fn name_of(&self, path: &Path) -> PathBuf {
-        names_in(path).skip(self.depth).collect()
+        crate::platform::with_slashes(&PathBuf::from_iter(names_in(path).skip(self.depth))).into_owned()
     }
 
     fn folders_below<'a>(&self, path: &'a Path) -> impl Iterator<Item = Partition> + use<'a> {

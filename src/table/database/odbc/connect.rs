@@ -5,6 +5,7 @@ use super::link::Failure;
 use super::product::Product;
 use super::{Odbc, Server};
 use crate::error::{Error, Result};
+use crate::platform::ODBC_MANAGER;
 use crate::table::database::connection_string::ConnectionString;
 
 /// PostgreSQL's own driver must leave savepoints, cursors and line ends to lkp, whatever the data source says.
@@ -30,10 +31,11 @@ pub(in crate::table::database) fn connect(attributes: &ConnectionString) -> Resu
     }
     let chosen = attributes.dialect().map(Product::chosen_as).transpose()?;
     driver::load().map_err(|cause| {
-        Error::job(format!("an `odbc:` URL needs the driver manager unixODBC, which cannot be loaded: {cause}"))
-            .with_hint(
-                "install the package `unixodbc` (Debian, Ubuntu) or `unixODBC` (Red Hat), and the database's driver",
-            )
+        Error::job(format!(
+            "an `odbc:` URL needs the driver manager {}, which cannot be loaded: {cause}",
+            ODBC_MANAGER.name
+        ))
+        .with_hint(ODBC_MANAGER.how_to_install)
     })?;
     let mut driver = open(attributes, &[])?;
     let product = chosen.unwrap_or_else(|| Product::reported_as(&driver.text_info(Info::DbmsName)));
@@ -48,7 +50,7 @@ pub(in crate::table::database) fn connect(attributes: &ConnectionString) -> Resu
         drop(driver);
         driver = open(attributes, settings)?;
     }
-    let is_known = !settings.is_empty();
+    let is_known = !settings.is_empty() && ODBC_MANAGER.is_narrow_text_utf8;
     driver.habits = Habits { product, is_wide: !is_known, can_fetch_again: is_known && product == Product::Postgres };
     let server = Server {
         product,
@@ -76,7 +78,7 @@ fn explain(Failure { state, message, .. }: &Failure, attributes: &ConnectionStri
     if state == "IM002" {
         let name = attributes.get("dsn").unwrap_or_default();
         return Error::job(format!("there is no ODBC data source `{name}` that names a driver"))
-            .with_hint("define it in ~/.odbc.ini or /etc/odbc.ini, or write `odbc:Driver={NAME};Server=HOST;…`");
+            .with_hint(format!("{}, or write `odbc:Driver={{NAME}};Server=HOST;…`", ODBC_MANAGER.how_to_add_source));
     }
     // PostgreSQL's driver has one state for every failure to connect.
     if state == "28000" || message.contains("authentication failed") || message.contains("no password supplied") {

@@ -111,7 +111,7 @@ fn config(settings: &Settings, host: &str) -> Result<Config> {
 
 /// The authorities that must have signed the server's certificate, if any must.
 fn roots(mode: &str, named: Option<&str>) -> Result<Option<Vec<CertificateDer<'static>>>> {
-    let usual = || std::env::home_dir().map(|home| home.join(".postgresql/root.crt")).filter(|path| path.exists());
+    let usual = || crate::platform::postgres_folder().map(|it| it.join("root.crt")).filter(|path| path.exists());
     let certificates = match named.map(PathBuf::from).or_else(usual) {
         // Anyone can get a certificate from one of the system's authorities, so only the name proves anything.
         Some(_) if named == Some("system") && mode != "verify-full" => {

@@ -1,4 +1,4 @@
-//! The C interface of the system's driver manager, unixODBC, with the names that the ODBC reference uses.
+//! The C interface of the system's driver manager, with the names that the ODBC reference uses.
 //!
 //! The library is loaded at the first connection. So lkp builds and starts without it, and finds the drivers and data
 //! sources that the system's other programs find. The crates for ODBC can only link it.
@@ -6,7 +6,7 @@
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
-use crate::platform::OdbcLibrary;
+use crate::platform::{ODBC_CHAR_SUFFIX, OdbcChar, OdbcLibrary};
 
 pub type Handle = *mut c_void;
 pub type Pointer = *mut c_void;
@@ -106,9 +106,10 @@ pub fn load() -> Result<(), String> {
     Ok(())
 }
 
-/// Declares functions of the library. Until it is [loaded](load), each of them fails.
+/// Declares functions of the library. Until it is [loaded](load), each of them fails. An expression after `+` ends
+/// the name that the library has for a function.
 macro_rules! functions {
-    ($(fn $name:ident($($argument:ident: $ty:ty),* $(,)?);)*) => {
+    ($(fn $name:ident($($argument:ident: $ty:ty),* $(,)?) $(+ $suffix:expr)?;)*) => {
         #[allow(non_snake_case)]
         struct Functions {
             $($name: unsafe extern "system" fn($($ty),*) -> Code,)*
@@ -120,7 +121,7 @@ macro_rules! functions {
                 unsafe {
                     Ok(Self {
                         $($name: std::mem::transmute::<Pointer, unsafe extern "system" fn($($ty),*) -> Code>(
-                            library.function(stringify!($name))?,
+                            library.function(&[stringify!($name) $(, $suffix)?].concat())?,
                         ),)*
                     })
                 }
@@ -139,15 +140,16 @@ functions! {
     fn SQLAllocHandle(kind: i16, parent: Handle, handle: *mut Handle);
     fn SQLFreeHandle(kind: i16, handle: Handle);
     fn SQLGetDiagRec(
-        kind: i16, handle: Handle, record: i16, state: *mut u8, number: *mut i32, text: *mut u8, room: i16, len: *mut i16,
-    );
+        kind: i16, handle: Handle, record: i16, state: *mut OdbcChar, number: *mut i32,
+        text: *mut OdbcChar, room: i16, len: *mut i16,
+    ) + ODBC_CHAR_SUFFIX;
     fn SQLSetEnvAttr(environment: Handle, attribute: i32, value: Pointer, len: i32);
 
     fn SQLSetConnectAttr(connection: Handle, attribute: i32, value: Pointer, len: i32);
     fn SQLDriverConnect(
-        connection: Handle, window: Pointer, text: *const u8, text_len: i16,
-        completed: *mut u8, room: i16, len: *mut i16, prompt: u16,
-    );
+        connection: Handle, window: Pointer, text: *const OdbcChar, text_len: i16,
+        completed: *mut OdbcChar, room: i16, len: *mut i16, prompt: u16,
+    ) + ODBC_CHAR_SUFFIX;
     fn SQLDisconnect(connection: Handle);
     fn SQLGetInfo(connection: Handle, info: Info, answer: Pointer, room: i16, len: *mut i16);
     fn SQLEndTran(kind: i16, handle: Handle, how: i16);
@@ -165,9 +167,9 @@ functions! {
     fn SQLRowCount(statement: Handle, count: *mut isize);
     fn SQLMoreResults(statement: Handle);
     fn SQLStatistics(
-        statement: Handle, catalog: *const u8, catalog_len: i16, schema: *const u8, schema_len: i16,
-        table: *const u8, table_len: i16, which: u16, accuracy: u16,
-    );
+        statement: Handle, catalog: *const OdbcChar, catalog_len: i16, schema: *const OdbcChar, schema_len: i16,
+        table: *const OdbcChar, table_len: i16, which: u16, accuracy: u16,
+    ) + ODBC_CHAR_SUFFIX;
 
     fn SQLNumResultCols(statement: Handle, count: *mut i16);
     fn SQLDescribeCol(

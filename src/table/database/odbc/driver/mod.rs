@@ -18,6 +18,7 @@ use super::first_texts;
 use super::link::{Failure, Link, ResultColumn};
 use super::product::Product;
 use crate::error::{Error, Result};
+use crate::platform::{from_odbc_text, to_odbc_text};
 use crate::table::database::connection::EachFramedRow;
 use crate::value::Datum;
 
@@ -68,7 +69,11 @@ impl Owned {
                     &raw mut len,
                 )
             };
-            succeeded(code).then(|| Failure { state: c_text(&state), number, message: tidy(&c_text(&message)) })
+            succeeded(code).then(|| Failure {
+                state: from_odbc_text(&state),
+                number,
+                message: tidy(&from_odbc_text(&message)),
+            })
         })
     }
 
@@ -145,7 +150,7 @@ impl Driver {
         let handle = Owned::new(manager::HANDLE_DBC, Some(environment))?;
         // A driver that has no such limit connects all the same.
         let _ = handle.set(manager::ATTR_LOGIN_TIMEOUT, 30);
-        let (text, mut completed, mut len) = (format!("{text}\0"), [0; 4096], 0);
+        let (text, mut completed, mut len) = (to_odbc_text(text), [0; 4096], 0);
         let (connection, silent) = (handle.1, manager::DRIVER_NOPROMPT);
         // SAFETY: The handle is live, the text ends with a NUL, and the call is given the room of `completed`.
         let code = unsafe {

@@ -8,6 +8,7 @@ use std::ptr::{null, null_mut};
 use super::manager::{self, Code, Handle, Pointer, sql_type};
 use super::parameters::{Array, Bound};
 use super::{Driver, Habits, Owned, c_text};
+use crate::platform::to_odbc_text;
 use crate::table::database::odbc::link::{Failure, Kind, ResultColumn};
 use crate::table::database::odbc::product::Product;
 
@@ -145,7 +146,7 @@ impl<'d> Statement<'d> {
     }
 
     pub fn list_unique_indexes(&mut self, schema: Option<&str>, table: &str) -> Result<(), Failure> {
-        let (schema, table) = (schema.map(|schema| format!("{schema}\0")), format!("{table}\0"));
+        let (schema, table) = (schema.map(to_odbc_text), to_odbc_text(table));
         let nul_ended = manager::NTS;
         let (schema, schema_len) = schema.as_ref().map_or((null(), 0), |schema| (schema.as_ptr(), nul_ended));
         // SAFETY: The handle is live, and each name is null or ends with a NUL. The zeros ask for unique indexes, quickly.

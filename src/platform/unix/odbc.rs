@@ -1,8 +1,33 @@
-//! Loads the ODBC driver manager, unixODBC.
+//! The ODBC driver manager unixODBC.
 
 use std::ffi::{CStr, CString, c_void};
 
+use crate::platform::OdbcManager;
+
 const NAME: &CStr = if cfg!(target_os = "macos") { c"libodbc.2.dylib" } else { c"libodbc.so.2" };
+
+pub(crate) const ODBC_MANAGER: OdbcManager = OdbcManager {
+    name: "unixODBC",
+    is_narrow_text_utf8: true,
+    how_to_install: "install the package `unixodbc` (Debian, Ubuntu) or `unixODBC` (Red Hat), and the database's driver",
+    how_to_add_source: "define it in ~/.odbc.ini or /etc/odbc.ini",
+};
+
+/// A unit of the text that is not a value or SQL: connection strings, messages, and names in the catalog.
+pub(crate) type OdbcChar = u8;
+
+/// Ends the names of the functions that take [`OdbcChar`].
+pub(crate) const ODBC_CHAR_SUFFIX: &str = "";
+
+/// The text, with a NUL at its end.
+pub(crate) fn to_odbc_text(text: &str) -> Vec<OdbcChar> {
+    text.bytes().chain([0]).collect()
+}
+
+/// The text up to the first NUL.
+pub(crate) fn from_odbc_text(units: &[OdbcChar]) -> String {
+    String::from_utf8_lossy(units.split(|&unit| unit == 0).next().unwrap_or_default()).into_owned()
+}
 
 /// The driver manager, which stays loaded until the process ends. Errors are the loader's messages.
 pub(crate) struct OdbcLibrary(*mut c_void);
