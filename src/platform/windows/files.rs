@@ -109,6 +109,9 @@ pub(crate) fn write_back(_file: &File, _offset: u64, _len: u64) {}
 
 pub(crate) fn release(_file: &File, _offset: u64, _len: u64) {}
 
+/// A file can be unbuffered only from its opening on.
+pub(crate) fn bypass_cache(_file: &File, _bypasses: bool) {}
+
 /// Renames a file, in place of any other of that name, and writes the change through to the disk.
 ///
 /// `MoveFileExW` has a flag for that, but cannot replace a file that a reader has open, which the standard library can

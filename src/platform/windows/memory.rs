@@ -1,6 +1,6 @@
 //! How much memory there is, and hints about its use. A hint changes only the speed, so its failure is ignored.
 
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapMut};
 use windows_sys::Win32::System::Memory::{PrefetchVirtualMemory, WIN32_MEMORY_RANGE_ENTRY};
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
 use windows_sys::Win32::System::Threading::GetCurrentProcess;
@@ -20,6 +20,8 @@ pub(crate) fn return_freed_buffers_from(_bytes: usize) {}
 
 /// Large pages need a privilege, and cannot be asked for after the allocation.
 pub(crate) fn ask_for_huge_pages<T>(_items: &mut Vec<T>) {}
+
+pub(crate) fn ask_for_huge_pages_in(_map: &MmapMut) {}
 
 /// A view of a file takes no advice about the order of its reads.
 pub(crate) fn advise(_map: &Mmap, _advice: Advice) {}
