@@ -2,6 +2,7 @@
 
 use super::layout::{Codec, LAST, Record};
 use crate::batch::{Values, Vector};
+use crate::disk::prefetch;
 use crate::error::Result;
 use crate::store::{Keys, Seed};
 use crate::value::{Arena, Date, Datum, Type, Value, key, row, varint};
@@ -123,10 +124,16 @@ impl Codec {
 
 /// Finds the wanted fields of each record. This needs no types, so each record is visited only once.
 fn split<'a>(values: &[&'a [u8]], fields: &mut [Option<Fields<'a>>]) -> Option<()> {
+    const AHEAD: usize = 16;
     if fields.is_empty() {
         return Some(());
     }
     for (row, mut value) in values.iter().copied().enumerate() {
+        // The probes have fetched these records, but a large batch of them does not stay in the nearest caches.
+        if let Some(later) = values.get(row + AHEAD) {
+            prefetch(later, 0);
+            prefetch(later, later.len().min(128).wrapping_sub(1));
+        }
         varint::read(&mut value)?;
         for field in &mut *fields {
             let body = row::skip(&mut value)?;
