@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 #[derive(Clone, Debug)]
 pub(crate) struct Account {
     free: Arc<AtomicUsize>,
+    size: usize,
 }
 
 /// Memory that goes back to its account when this is dropped.
@@ -22,7 +23,7 @@ pub(crate) struct Reservation {
 
 impl Account {
     pub fn new(bytes: usize) -> Self {
-        Self { free: Arc::new(AtomicUsize::new(bytes)) }
+        Self { free: Arc::new(AtomicUsize::new(bytes)), size: bytes }
     }
 
     pub fn free(&self) -> usize {
@@ -38,6 +39,15 @@ impl Account {
     /// For a buffer that only makes the run quicker.
     pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
         let taken = self.free.fetch_update(Relaxed, Relaxed, |free| free.checked_sub(bytes));
+        taken.ok().map(|_| Reservation { account: self.clone(), bytes })
+    }
+
+    /// For a large buffer that only makes the run quicker, and is kept to its end. All of these together leave half of the
+    /// account, and no less than the window of most compressed files, to what the run may still need.
+    pub fn try_reserve_spare(&self, bytes: usize) -> Option<Reservation> {
+        const LEAST_LEFT: usize = 128 << 20;
+        let leaves_enough = |left: &usize| *left >= LEAST_LEFT.max(self.size / 2);
+        let taken = self.free.fetch_update(Relaxed, Relaxed, |free| free.checked_sub(bytes).filter(leaves_enough));
         taken.ok().map(|_| Reservation { account: self.clone(), bytes })
     }
 
@@ -60,6 +70,13 @@ impl Account {
 impl Reservation {
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// Gives back what turned out not to be needed.
+    pub fn release(&mut self, bytes: usize) {
+        let bytes = bytes.min(self.bytes);
+        self.bytes -= bytes;
+        self.account.free.fetch_add(bytes, Relaxed);
     }
 }
 

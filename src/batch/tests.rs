@@ -46,3 +46,15 @@ fn an_account_never_gives_more_than_it_has() {
     drop((first, rest));
     assert_eq!(account.free(), 10 << 20);
 }
+
+#[test]
+fn spare_buffers_together_leave_half_of_the_account() {
+    let account = Account::new(1 << 30);
+    let mut taken = Vec::from_iter(std::iter::from_fn(|| account.try_reserve_spare(100 << 20)));
+    assert_eq!((taken.len(), account.free()), (5, 524 << 20));
+    taken[0].release(90 << 20);
+    assert!(account.try_reserve_spare(100 << 20).is_some());
+    drop(taken);
+    assert_eq!(account.free(), 1 << 30);
+    assert!(Account::new(100 << 20).try_reserve_spare(1).is_none());
+}

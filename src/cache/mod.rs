@@ -29,7 +29,7 @@ pub(crate) use changes::changes;
 pub(crate) use closest::{Closest, ClosestSearch};
 pub(crate) use collation::Collation;
 pub(crate) use columns::OwnedRecord;
-pub(crate) use decoded::{DecodedCache, Decoding, RangeTerm};
+pub(crate) use decoded::{DecodedCache, Decoding, RangeProbes, RangeTerm};
 pub(crate) use definition::{Definition, Origin, Stamp, Tally};
 pub(crate) use distance::Tolerance;
 pub(crate) use dynamic::{Cell, DynamicWriter, Presence};

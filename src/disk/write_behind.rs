@@ -24,6 +24,8 @@ pub(crate) struct WriteBehind {
     filled: usize,
     /// The write of the block before it, which gives the buffer back.
     writing: Option<Background<MmapMut>>,
+    /// After an error, bytes that were appended may be missing, so every later call fails too.
+    failure: Option<Error>,
 }
 
 impl WriteBehind {
@@ -33,7 +35,16 @@ impl WriteBehind {
     /// The file has `len` bytes. Without `memory`, every write is an ordinary one.
     pub fn new(file: File, len: u64, memory: usize) -> Self {
         let block_len = (memory / 2).checked_ilog2().map_or(LARGEST_BLOCK, |bits| LARGEST_BLOCK.min(1 << bits));
-        Self { file, block_len, has_memory: memory > 1, end: len, filling: None, filled: 0, writing: None }
+        Self {
+            file,
+            block_len,
+            has_memory: memory > 1,
+            end: len,
+            filling: None,
+            filled: 0,
+            writing: None,
+            failure: None,
+        }
     }
 
     pub fn file(&self) -> &File {
@@ -41,7 +52,16 @@ impl WriteBehind {
     }
 
     /// An error may be that of bytes which were appended earlier.
-    pub fn append(&mut self, mut bytes: &[u8]) -> Result<()> {
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.unless_failed(|this| this.append_by_blocks(bytes))
+    }
+
+    fn unless_failed(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.failure = self.failure.take().or_else(|| write(self).err());
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    fn append_by_blocks(&mut self, mut bytes: &[u8]) -> Result<()> {
         while !bytes.is_empty() {
             let in_block = (self.end % self.block_len as u64) as usize;
             let (taken, rest) = bytes.split_at(bytes.len().min(self.block_len - in_block));
@@ -85,13 +105,15 @@ impl WriteBehind {
 
     /// Makes the file hold all that was appended. It does not sync.
     pub fn flush(&mut self) -> Result<()> {
-        let (written, filled) = (self.wait()?, std::mem::take(&mut self.filled));
-        self.filling = self.filling.take().or(written);
-        self.filling.as_ref().map_or(Ok(()), |block| self.file.write_at(&block[..filled], self.end - filled as u64))
+        self.unless_failed(|this| {
+            let (written, filled) = (this.wait()?, std::mem::take(&mut this.filled));
+            this.filling = this.filling.take().or(written);
+            this.filling.as_ref().map_or(Ok(()), |block| this.file.write_at(&block[..filled], this.end - filled as u64))
+        })
     }
 
     pub fn is_flushed(&self) -> bool {
-        self.filled == 0 && self.writing.is_none()
+        self.filled == 0 && self.writing.is_none() && self.failure.is_none()
     }
 }
 
@@ -126,5 +148,13 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn an_error_of_the_background_is_reported_by_every_later_call() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut out = WriteBehind::new(Disk::real().open(file.path(), Mode::Read).unwrap(), 64, 128);
+        out.append(&[0; 64]).unwrap();
+        assert!(out.flush().is_err() && out.flush().is_err() && out.append(&[0]).is_err() && !out.is_flushed());
     }
 }

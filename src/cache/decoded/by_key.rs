@@ -50,7 +50,7 @@ impl KeyedRows {
         let count = PerfectHash::places_for(records) + 1;
         let bytes =
             DecodedRows::memory(decoding, count) + count * (size_of::<Cell>() + 1 + PerfectHash::BYTES_PER_HASH);
-        let Some(memory) = account.try_reserve(bytes).filter(|_| layers.bytes() < 1 << 30) else { return Ok(None) };
+        let Some(mut memory) = account.try_reserve(bytes).filter(|_| layers.bytes() < 1 << 30) else { return Ok(None) };
 
         let (mut hashes, mut has_any_others) = (Vec::with_capacity(records), false);
         for_each_group(decoding, |groups, have_others, arena| {
@@ -84,11 +84,12 @@ impl KeyedRows {
                 rows.set_values(groups, own.iter().copied(), arena)
             })
         })?;
+        memory.release(rows.unused_memory(decoding));
         Ok(Some(Self { places, rows, long_keys, has_others, seeds, _memory: memory }))
     }
 
-    /// The row that each probe matches, or 0. `parts` has a vector for each `=` column.
-    pub fn find<'a>(&self, codec: &Codec, parts: &[Vector<'a>], arena: &'a Arena) -> &'a mut [u32] {
+    /// The row that each probe matches, or 0, and whether it matches others. `parts` has a vector for each `=` column.
+    pub fn find<'a>(&self, codec: &Codec, parts: &[Vector<'a>], arena: &'a Arena) -> (&'a mut [u32], &'a mut [bool]) {
         let keys = match codec.layout().key[..] {
             [column] if is_own_key(codec, column) => parts[0],
             _ => {
@@ -114,15 +115,11 @@ impl KeyedRows {
             }
             found[probe] = select_unpredictable(is_same, row, 0);
         }
-        found
-    }
-
-    /// For each row, whether its group has others.
-    pub fn have_others<'a>(&self, rows: &[u32], arena: &'a Arena) -> &'a mut [bool] {
-        match self.has_others.is_empty() {
-            true => arena.alloc_slice_fill_copy(rows.len(), false),
-            false => arena.alloc_slice_fill_iter(rows.iter().map(|&row| self.has_others[row as usize])),
-        }
+        let has_others = match self.has_others.is_empty() {
+            true => arena.alloc_slice_fill_copy(found.len(), false),
+            false => arena.alloc_slice_fill_iter(found.iter().map(|&row| self.has_others[row as usize])),
+        };
+        (found, has_others)
     }
 }
 

@@ -86,6 +86,27 @@ struct Cut<'a> {
     words: &'a [i64],
 }
 
+/// The range terms of some probes, in the form that [`SortedRows`] can answer.
+pub(crate) struct RangeProbes<'a> {
+    lead: Cut<'a>,
+    other: Option<Cut<'a>>,
+}
+
+impl<'a> RangeProbes<'a> {
+    /// `None` unless there is one term on the first column and at most one against it, with values of the columns' types.
+    pub fn new(codec: &Codec, mut terms: Vec<RangeTerm<'a>>, arena: &'a Arena) -> Option<Self> {
+        let cut = |term: RangeTerm<'a>| Some(Cut { term, words: words(codec, term.column, &term.values, arena)? });
+        terms.sort_by_key(|term| term.column);
+        match terms[..] {
+            [lead @ RangeTerm { column: 0, .. }] => Some(Self { lead: cut(lead)?, other: None }),
+            [lead @ RangeTerm { column: 0, .. }, other] if keeps_front(lead.op) != keeps_front(other.op) => {
+                Some(Self { lead: cut(lead)?, other: Some(cut(other)?) })
+            }
+            _ => None,
+        }
+    }
+}
+
 /// The rows with a word below this one are on one side of the place where passing and failing rows meet.
 #[inline(always)]
 fn bound(op: Comparison, word: i64) -> i64 {
@@ -112,10 +133,13 @@ impl SortedRows {
         let (count, groups) = (index.rows() + 1, index.groups().count());
         let bytes = DecodedRows::memory(decoding, count) + count * size_of::<u32>() + groups * size_of::<Group>();
         let is_worthwhile = (LEAST_MEAN_GROUP * groups..u32::MAX as usize).contains(&count)
-            && (0..index.columns()).all(|column| index.narrows(column, Comparison::Le))
-            // This cache may be large, and must not take all that other buffers could ask for.
-            && bytes <= account.free() / 2;
-        let Some(memory) = is_worthwhile.then(|| account.try_reserve(bytes)).flatten() else { return Ok(None) };
+            && (0..index.columns()).all(|column| index.narrows(column, Comparison::Le));
+        let Some(mut memory) = is_worthwhile.then(|| account.try_reserve_spare(bytes)).flatten() else {
+            return Ok(None);
+        };
+        if !sample_is_spread(codec, &index)? {
+            return Ok(None);
+        }
 
         let are_exact = AtomicBool::new(true);
         let rows = DecodedRows::new(decoding, count, |all| {
@@ -126,6 +150,7 @@ impl SortedRows {
                 Ok(())
             })
         })?;
+        memory.release(rows.unused_memory(decoding));
         let mut cache = Self {
             rows,
             groups: Vec::with_capacity(groups),
@@ -148,16 +173,13 @@ impl SortedRows {
             rows.for_each(|row| directory[group.bucket(self.word(row, 0))] += 1);
             self.groups.push(group);
         }
-        let (mut next, mut steps) = (1, 0);
-        for entry in &mut directory {
-            steps += *entry as usize * (*entry | 1).ilog2() as usize;
-            next += std::mem::replace(entry, next);
-        }
+        let (is_spread, mut next) = (is_spread(&directory), 1);
+        directory.iter_mut().for_each(|entry| next += std::mem::replace(entry, next));
         if next as usize != index.rows() + 1 {
             return Err(codec.damaged());
         }
         self.directory = directory;
-        Ok(steps <= MOST_MEAN_STEPS * index.rows())
+        Ok(is_spread)
     }
 
     #[inline(always)]
@@ -165,31 +187,18 @@ impl SortedRows {
         i64::from_le_bytes(self.rows.key(row).as_chunks().0[column % 2])
     }
 
-    /// The row that each probe matches, or 0, and whether it matches others. `groups` gives the number of each probe's
-    /// group, if it has one.
-    ///
-    /// `None` unless the terms are one on the first column and at most one against it, with values of the columns' types.
+    /// The row that each probe matches, or 0, and whether it matches others. `groups` has the number of each probe's group,
+    /// if it has one.
     pub fn find<'a>(
         &self,
-        codec: &Codec,
-        terms: &[RangeTerm<'a>],
+        RangeProbes { lead, other }: &RangeProbes<'a>,
         takes_last: bool,
-        groups: impl FnOnce() -> Result<Vec<Option<usize>>>,
+        groups: Vec<Option<usize>>,
         arena: &'a Arena,
-    ) -> Result<Option<(&'a mut [u32], &'a mut [bool])>> {
-        let cut = |&term: &RangeTerm<'a>| Some(Cut { term, words: words(codec, term.column, &term.values, arena)? });
-        let mut cuts = terms.iter().map(cut).collect::<Option<Vec<_>>>().unwrap_or_default();
-        cuts.sort_by_key(|cut| cut.term.column);
-        let (lead, other) = match &cuts[..] {
-            [lead] => (lead, None),
-            [lead, other] if keeps_front(lead.term.op) != keeps_front(other.term.op) => (lead, Some(other)),
-            _ => return Ok(None),
-        };
-        if lead.term.column != 0 {
-            return Ok(None);
-        }
+    ) -> (&'a mut [u32], &'a mut [bool]) {
+        let (other, cuts) = (other.as_ref(), || std::iter::once(lead).chain(other));
         let group = |number: Option<usize>| number.and_then(|number| self.groups.get(number)).unwrap_or(&NO_GROUP);
-        let groups = Vec::from_iter(groups()?.into_iter().map(group));
+        let groups = Vec::from_iter(groups.into_iter().map(group));
         let boundaries = self.boundaries(&groups, lead);
 
         let (rows, has_others) =
@@ -219,13 +228,13 @@ impl SortedRows {
                     pick(other.into_iter().fold(left, |left, cut| self.narrow(left, cut, probe)), takes_last);
             }
         }
-        for values in cuts.iter().map(|cut| cut.term.values).filter(Vector::may_have_nulls) {
+        for values in cuts().map(|cut| cut.term.values).filter(Vector::may_have_nulls) {
             for probe in (0..values.len()).filter(|&probe| values.is_null(probe)) {
-                let left = cuts.iter().fold(whole(probe), |left, cut| self.narrow(left, cut, probe));
+                let left = cuts().fold(whole(probe), |left, cut| self.narrow(left, cut, probe));
                 (rows[probe], has_others[probe]) = pick(left, takes_last);
             }
         }
-        Ok(Some((rows, has_others)))
+        (rows, has_others)
     }
 
     /// For each probe, an empty range at the first row of its group that is not below its bound. All probes take each
@@ -279,6 +288,29 @@ impl SortedRows {
         }
         if keeps_front(op) { rows.start..low } else { low..rows.end }
     }
+}
+
+/// Whether buckets with these numbers of rows are searched quickly enough.
+fn is_spread(buckets: &[u32]) -> bool {
+    let add = |(all, steps), &rows: &u32| (all + rows as usize, steps + rows as usize * (rows | 1).ilog2() as usize);
+    let (rows, steps) = buckets.iter().fold((0, 0), add);
+    steps <= MOST_MEAN_STEPS * rows
+}
+
+/// Tries some rows of the largest group, which tells of most crowded caches before all their rows are decoded.
+fn sample_is_spread(codec: &Codec, index: &RangeIndex<'_>) -> Result<bool> {
+    const SAMPLES: usize = 4096;
+    let rows = index
+        .groups()
+        .try_fold(0..0, |largest, rows| rows.map(|rows| std::cmp::max_by_key(largest, rows, Range::len)))?;
+    let records =
+        rows.clone().step_by(1 + rows.len() / SAMPLES).map(|row| index.record(row)).collect::<Result<Vec<_>>>()?;
+    let arena = Arena::new();
+    let values = codec.columns_of(&records, &codec.layout().indexed[..1], &arena)?;
+    let Some(words) = words(codec, 0, &values[0], &arena) else { return Ok(false) };
+    let (group, mut buckets) = (Group::new(0..words.len(), |nth| words[nth]), vec![0; words.len()]);
+    words.iter().for_each(|&word| buckets[group.bucket(word)] += 1);
+    Ok(is_spread(&buckets))
 }
 
 /// The group of a probe whose key no row has.

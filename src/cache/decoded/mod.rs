@@ -7,8 +7,8 @@ mod perfect_hash;
 mod rows;
 
 use by_key::KeyedRows;
-pub(crate) use by_range::RangeTerm;
 use by_range::SortedRows;
+pub(crate) use by_range::{RangeProbes, RangeTerm};
 use rows::DecodedRows;
 
 use super::layout::{Codec, Record};

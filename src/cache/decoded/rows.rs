@@ -47,6 +47,11 @@ impl DecodedRows {
         rows * stride_for(wanted) * size_of::<Cell>() + 2 * layers.bytes() as usize
     }
 
+    /// The part of [`DecodedRows::memory`] that the overflow has not needed.
+    pub(super) fn unused_memory(&self, Decoding { layers, .. }: Decoding<'_>) -> usize {
+        (2 * layers.bytes() as usize).saturating_sub(self.overflow.capacity())
+    }
+
     /// Makes `rows` rows, with row 0, and has `fill` fill them.
     pub(super) fn new(
         decoding: Decoding<'_>,

@@ -64,37 +64,23 @@ impl<'a> Pass<'a> {
     /// `own` is the step of the lookup, to which the condition that is asked belongs.
     fn answer(&self, own: &'a Step, Asked { step, probes, .. }: &Asked<'a>) -> Result<Found<'a>, Fault> {
         let first_with_cache = own.conditions().find(|other| other.plan.cache == step.plan.cache).unwrap_or(step);
-        let decoded = first_with_cache.decoded(probes.len(), self.chain)?.filter(|_| step.plan.has_plain_terms());
-        match decoded.map(|cache| self.answer_from_decoded(step, cache, probes)).transpose()?.flatten() {
-            Some(found) => Ok(found),
-            None => self.answer_from_records(step, probes),
-        }
-    }
-
-    /// `None` if the decoded cache cannot answer these probes.
-    fn answer_from_decoded(
-        &self,
-        step: &Step,
-        cache: &'a DecodedCache,
-        probes: &Probes<'a>,
-    ) -> Result<Option<Found<'a>>> {
-        let (plan, arena) = (&step.plan, self.arena());
-        let found = match cache {
-            DecodedCache::ByKey(cache) => {
-                let rows = cache.find(&plan.codec, probes.key_parts(), arena);
-                let has_others = cache.have_others(rows, arena);
-                Some((rows, has_others))
+        let (plan, arena, ranges) = (&step.plan, self.arena(), probes.as_ranges());
+        let may_be_decoded = ranges.is_some() || plan.other_terms().is_empty();
+        let decoded = may_be_decoded.then(|| first_with_cache.decoded(probes.len(), self.chain)).transpose()?.flatten();
+        let (cache, (rows, has_others)) = match (decoded, ranges) {
+            (Some(cache @ DecodedCache::ByKey(keyed)), _) => {
+                (cache, keyed.find(&plan.codec, probes.key_parts(), arena))
             }
-            DecodedCache::ByRange(cache) => {
+            (Some(cache @ DecodedCache::ByRange(sorted)), Some(ranges)) => {
                 let takes_last = plan.on_multiple == OnMultiple::Last;
-                cache.find(&plan.codec, &probes.range_terms(), takes_last, || step.groups_of(probes, arena), arena)?
+                (cache, sorted.find(&ranges, takes_last, step.groups_of(probes, arena)?, arena))
             }
+            _ => return self.answer_from_records(step, probes),
         };
-        let Some((rows, has_others)) = found else { return Ok(None) };
         probes.with_forbidden_null().for_each(|probe| (rows[probe], has_others[probe]) = (0, false));
         let matched = arena.alloc_slice_fill_iter(rows.iter().map(|&row| row != 0));
         ambiguous(plan, has_others).for_each(|probe| rows[probe] = 0);
-        Ok(Some(Found { columns: cache.rows().gather(&plan.codec, rows, arena)?, matched, has_others }))
+        Ok(Found { columns: cache.rows().gather(&plan.codec, rows, arena)?, matched, has_others })
     }
 
     fn answer_from_records(&self, step: &'a Step, probes: &Probes<'a>) -> Result<Found<'a>, Fault> {

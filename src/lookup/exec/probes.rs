@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Pass;
 use crate::batch::{Fault, Frame, Selection, Vector};
-use crate::cache::{Closest, Network, Nulls, Prefixes, RangeTerm, Test};
+use crate::cache::{Closest, Network, Nulls, Prefixes, RangeProbes, RangeTerm, Test};
 use crate::error::{Error, excerpt};
 use crate::expr::{Comparison, Evaluator};
 use crate::lookup::plan::Plan;
@@ -99,8 +99,8 @@ impl<'a> Probes<'a> {
         &self.operands[..self.plan.key_terms().len()]
     }
 
-    /// The other terms, which must all be plain ranges.
-    pub fn range_terms(&self) -> Vec<RangeTerm<'a>> {
+    /// The other terms, if a decoded cache can answer them.
+    pub fn as_ranges(&self) -> Option<RangeProbes<'a>> {
         let (plan, operands) = (self.plan, &self.operands[self.key_parts().len()..]);
         let terms = plan.other_terms().iter().zip(operands).map(|(term, &values)| RangeTerm {
             column: plan.indexed_place(term.column),
@@ -108,7 +108,8 @@ impl<'a> Probes<'a> {
             null_op: plan.null_op(term),
             values,
         });
-        terms.collect()
+        let are_plain = plan.other_terms().iter().all(|term| term.is_range() && term.limit.is_none());
+        RangeProbes::new(&plan.codec, are_plain.then(|| terms.collect())?, self.arena)
     }
 
     /// The probes that have a NULL in an `=` term, if `nulls = "never"` keeps those from matching.

@@ -123,15 +123,16 @@ impl Step {
         self.backing.layers.as_ref().or_else(|| store.layers(self.backing.cache?).ok()).cloned()
     }
 
-    /// The decoded cache, if it has one. It is decoded once it has been probed half as often as it has records, since
-    /// fewer probes would not repay that. Other threads go on probing its segments meanwhile.
+    /// The decoded cache, if it has one. It is decoded once it has been probed half as often as it has records, or more
+    /// often if they are wide, since fewer probes would not repay that. Other threads go on probing its segments meanwhile.
     pub(super) fn decoded(&self, probes: usize, chain: &Chain) -> Result<Option<&DecodedCache>> {
+        /// To decode so many bytes takes about as long as one probe saves.
+        const BYTES_PER_PROBE: u64 = 128;
         let Plan { codec, on_multiple, .. } = &*self.plan;
         if let Some(layers) = self.backing.layers.as_ref().filter(|_| self.decoded.get().is_none())
             && DecodedCache::suits(codec, layers)
-            && self.plan.has_plain_terms()
             && let before = self.probes_so_far.fetch_add(probes as u64, Relaxed)
-            && (before..before + probes as u64).contains(&(layers.records() / 2))
+            && (before..before + probes as u64).contains(&(layers.records() / 2).max(layers.bytes() / BYTES_PER_PROBE))
         {
             let decoding = Decoding {
                 codec,

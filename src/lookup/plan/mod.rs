@@ -243,11 +243,6 @@ impl Plan {
         self.other_terms().iter().map(|term| (term.column, term.op)).chain(limit)
     }
 
-    /// Whether every term is `=`, `<`, `<=`, `>` or `>=`, with no `tolerance`.
-    pub fn has_plain_terms(&self) -> bool {
-        self.other_terms().iter().all(|term| term.is_range() && term.limit.is_none())
-    }
-
     /// The place of a column in the range index.
     pub fn indexed_place(&self, column: usize) -> usize {
         self.layout().indexed.iter().position(|&indexed| indexed == column).unwrap_or_default()
