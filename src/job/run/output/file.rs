@@ -12,6 +12,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::job::rejects::free_numbered_name;
 use crate::job::run::bookmark::{Bookmark, OutputState, Phase};
 use crate::job::run::paths::{self, locate};
+use crate::platform::with_slashes;
 use crate::store::Store;
 use crate::table::{Encoding, compression_of};
 
@@ -19,7 +20,8 @@ pub(super) fn new_state(store: &Store, run: &Bookmark, number: usize, path: &Pat
     let destination = paths::from_store(store, path);
     let name = format!(".lkp-{}-{number}.partial", run.id);
     // The partial file of an object is in the store.
-    let partial = if s3::is_object(path) { name.into() } else { destination.with_file_name(name) };
+    let partial =
+        if s3::is_object(path) { name.into() } else { with_slashes(&destination.with_file_name(name)).into_owned() };
     let is_in_place = encoding.is_final(compression_of(path)) || encoding.is_columnar();
     let stage = if is_in_place { partial.clone() } else { paths::in_store(run, number) };
     OutputState { stage: Some(stage), rename: Some((partial, destination)), ..OutputState::default() }
