@@ -42,6 +42,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+#[cfg(feature = "cli")]
+pub(crate) use file::keys::json_schema;
 #[doc(hidden)]
 pub use file::parse_size;
 pub use history::PastRun;
@@ -406,6 +408,12 @@ impl Job {
     /// A memory budget below the least that users may set.
     pub(crate) fn budget(mut self, bytes: usize) -> Self {
         self.tuning.budget = Some(bytes);
+        self
+    }
+
+    /// The memory for the blocks of each output, which may be far less than a real one gets.
+    pub(crate) fn write_behind(mut self, bytes: usize) -> Self {
+        self.tuning.write_behind = Some(bytes);
         self
     }
 

@@ -24,7 +24,7 @@ pub(crate) use equality::Numeral;
 pub use owned::Value;
 pub use time::{Date, Timestamp};
 pub use types::{Column, Type};
-pub(crate) use types::{find_column, folded_name, same_name};
+pub(crate) use types::{TYPE_NAMES, find_column, folded_name, same_name};
 
 /// A value on the hot path: it borrows from a batch, a mapped segment or an [`Arena`], so a row allocates nothing.
 #[derive(Clone, Copy, Debug, Default)]
@@ -101,6 +101,6 @@ impl<'b> PartialEq<Datum<'b>> for Datum<'_> {
 
 /// One zero and one NaN, which is above every number, as in PostgreSQL.
 #[inline]
-fn canonical(value: f64) -> f64 {
+pub(crate) fn canonical(value: f64) -> f64 {
     if value.is_nan() { f64::from_bits(0x7FF8 << 48) } else { value + 0.0 }
 }
