@@ -35,7 +35,11 @@ impl Subject {
 }
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  lkp diff job.toml customer > differences.csv")]
+#[command(after_help = "\
+A parameter that has no value takes the one that it had in the job's latest finished run.
+
+Example:
+  lkp diff job.toml customer > differences.csv")]
 pub(super) struct Diff {
     #[command(flatten)]
     subject: Subject,

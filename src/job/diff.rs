@@ -4,7 +4,8 @@
 //! sides cancel out. Of those that are left, two neighbours with one identity are a pair.
 
 use super::Job;
-use super::file::{self, JobFile};
+use super::file::{self, Home, JobFile};
+use super::history::{Outcome, Record};
 use super::machine::Resources;
 use super::plan::{ComparedColumn, Comparison, Source, SourceRows, mistakes};
 use crate::batch::Workspace;
@@ -12,8 +13,9 @@ use crate::cache::{Codec, EachRow, Rows, scan};
 use crate::disk::Scratch;
 use crate::disk::sort::{Merge, Sorter};
 use crate::error::{Error, Result};
+use crate::store::Snapshot;
 use crate::table::{Batch, Chunk};
-use crate::value::{Arena, Column, Datum, Equality, Timestamp, Type, key, text, varint};
+use crate::value::{Arena, Column, Datum, Equality, Timestamp, Type, Value, key, same_name, text, varint};
 
 /// The sorted rows of a cache and of its table.
 pub(crate) struct Diff {
@@ -40,8 +42,16 @@ struct Unmatched {
 
 impl Diff {
     pub(super) fn new(job: &Job, lookup: &str) -> Result<Self> {
+        let (job, lacks_a_value) = &with_latest_parameters(job)?;
         let report = file::load(job)?;
-        let file = JobFile::read(job, &report)?.ok_or_else(|| mistakes(&report))?;
+        let file = JobFile::read(job, &report)?;
+        if *lacks_a_value {
+            return Err(mistakes(&report).with_further_hint(
+                "`lkp diff` reads the whole job, so it needs every parameter whose value `lkp history` does not show \
+                 for the latest finished run",
+            ));
+        }
+        let file = file.ok_or_else(|| mistakes(&report))?;
         let job = &job.with_s3_for(&file);
         let (resources, started) = (Resources::new(&file, job.tuning), Timestamp::now());
         let Comparison { codec, layers, view, mut table, table_name, columns, identity } =
@@ -88,6 +98,27 @@ impl Diff {
         (0..surplus).try_for_each(|_| pairing.add(row.clone()))?;
         pairing.waiting.take().map_or(Ok(()), |last| pairing.report_alone(&last))
     }
+}
+
+/// Gives each parameter that has no value the one that it had in the job's latest finished run. Also returns whether a
+/// parameter is still without one, because no such run is on record or because the value may be a password.
+fn with_latest_parameters(job: &Job) -> Result<(Job, bool)> {
+    let Home { name, store, mut parameters, .. } = Home::read(job)?;
+    let is_given = |name: &str| job.parameters.iter().any(|(given, _)| same_name(given, name));
+    parameters.retain(|parameter| parameter.value == Value::Null && !is_given(&parameter.name));
+    if parameters.is_empty() {
+        return Ok((job.clone(), false));
+    }
+    let snapshot = Snapshot::open_if_present(&job.disk, &store)?;
+    let runs = snapshot.map(|snapshot| Record::published(&snapshot, Some(&name))).transpose()?.unwrap_or_default();
+    // A retry has the parameters of an earlier run.
+    let latest = runs.iter().rfind(|run| run.outcome == Outcome::Finished && run.retried.is_none());
+    let offered = Vec::from_iter(parameters.iter().filter_map(|parameter| {
+        let (name, value) = latest?.given.parameters.iter().find(|(name, _)| same_name(name, &parameter.name))?;
+        Some((name.clone(), value.clone()?))
+    }));
+    let lacks_a_value = offered.len() < parameters.len();
+    Ok((Job { offered, ..job.clone() }, lacks_a_value))
 }
 
 /// Encodes the rows of both sides for the sort.
