@@ -307,8 +307,9 @@ impl Opener<'_> {
     ) -> Result<(Schema, SourceRows, Option<Existing>)> {
         let unless_required = |error: Error| match error.kind() {
             ErrorKind::Job if !table.require.is_empty() => {
-                require::has_not_run(table).with_further_hint(error.message())
+                require::has_not_run(self.file, table).with_further_hint(error.message())
             }
+            ErrorKind::Job if self.file.is_dry_run => error.with_further_hint(require::AFTER_A_DRY_RUN),
             _ => error,
         };
         let snapshot = Snapshot::open_on(&self.job.disk, store).map_err(unless_required)?;
