@@ -44,7 +44,7 @@ impl History {
             return print(format_args!("[{}]", Vec::from_iter(runs.iter().map(PastRun::to_json)).join(",")));
         }
         if runs.is_empty() {
-            tell(format_args!("{} has had no run", self.stored.job.display()));
+            tell(format_args!("no run of {} is on record", self.stored.job.display()));
         }
         runs.iter().try_for_each(print)
     }
