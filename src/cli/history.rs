@@ -7,7 +7,7 @@ use clap::Args;
 use super::log::error_fields;
 use super::{pair, print, tell};
 use crate::Caller;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::{Job, PastRun, parse_size};
 
 /// The arguments that find a job's store.
@@ -55,6 +55,9 @@ impl History {
 pub(super) struct Undo {
     #[command(flatten)]
     stored: Stored,
+    /// Accepted only so that the error can say what to do
+    #[arg(hide = true, value_name = "JOB")]
+    more_jobs: Vec<PathBuf>,
     /// Undo the run even if a table cannot be put back exactly as it was
     #[arg(long)]
     force: bool,
@@ -74,10 +77,14 @@ impl Undo {
         let job = self.stored.job().force(self.force).restart(self.restart);
         let job = job.on_warning(|warning| tell(format_args!("warning: {warning}")));
         let job = self.memory.as_deref().map(parse_size).transpose()?.into_iter().fold(job, Job::memory);
-        let undone = job.undo_and_report(|summary| {
-            tell(summary);
-            if self.json { print(summary.to_json()) } else { Ok(()) }
-        });
+        let undone = match self.more_jobs.is_empty() {
+            true => job.undo_and_report(|summary| {
+                tell(summary);
+                if self.json { print(summary.to_json()) } else { Ok(()) }
+            }),
+            false => Err(Error::job("`lkp undo` takes one job at a time")
+                .with_hint("undo each job with its own command, and start with the job that ran last")),
+        };
         if let (Err(error), true) = (&undone, self.json) {
             // The error goes to standard error too, so it is not lost if this fails.
             let _ = print(serde_json::json!({ "status": "failed", "error": error_fields(error) }));
