@@ -88,7 +88,9 @@ impl Handle {
         py.detach(|| {
             let thread = Some(std::thread::current().id());
             if *lock(&self.user) == thread {
-                return Err(Failure::job("the store is busy with the call that this one is inside"));
+                return Err(Failure::job(
+                    "the store is busy with another call, and cannot be used from inside that call",
+                ));
             }
             let mut state = lock(&self.state);
             *lock(&self.user) = thread;

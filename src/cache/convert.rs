@@ -102,8 +102,8 @@ impl Conversion<'_> {
             }
             go_on().map(|()| true)
         })?;
-        let hint =
-            "values are never rounded or dropped: correct them with a run of the job as it was, or choose other types";
+        let hint = "values are never rounded or dropped: correct these rows by running the job with its old \
+                    settings, or choose other types";
         misfits
             .finish(|count| format!("cache `{}` cannot be converted, because of {count} of its rows", new.name()), hint)
     }
@@ -209,7 +209,8 @@ impl KeyPairs {
             pair.clone_into(&mut previous);
             old_key.clone_into(&mut previous_old_key);
         }
-        let hint = "delete one key of each pair with a run of the job as it was, or keep a key that tells them apart";
+        let hint =
+            "delete one key of each pair by running the job with its old settings, or keep a key that tells them apart";
         let pairs = |count| if count == 1 { "pair" } else { "pairs" };
         merged.finish(|count| format!("{count} {} of keys in cache `{name}` would become one key", pairs(count)), hint)
     }

@@ -108,7 +108,8 @@ impl FlawedRows {
                 format!("if such a version is open, set open_end = \"{}\" in `history`", row[to])
             }
             (Flaw::UnknownFlag, _, Some(flag)) => format!(
-                "lkp expects `{}` in an open version and `{}` in a closed one; `current_values` names two others",
+                "lkp expects `{}` in an open version and `{}` in a closed one; if the table uses other values, name \
+                 them in `current_values`",
                 flag.open.value, flag.closed.value
             ),
             _ => "correct these rows; a version is open if its `to` is NULL or `open_end`".to_owned(),

@@ -240,7 +240,7 @@ impl Request<'_> {
                 let message =
                     format!("`{was}` was {role} of cache `{}`, and `{is}` would not get its values", self.codec.name());
                 return Err(Error::job(message)
-                    .with_hint_for(|caller| format!("say that it has a new name with {}", caller.rename())));
+                    .with_hint_for(|caller| format!("if the column has a new name, say so with {}", caller.rename())));
             }
         }
         Ok(())

@@ -79,6 +79,7 @@ impl<'a> Update<'a> {
 /// The error for a source that has this row's key more than once, although its rows are to be replaced by key.
 pub(crate) fn repeated_key(codec: &Codec, row: &[Datum<'_>]) -> Error {
     Error::data(format!("lookup `{}` has more than one row for {}", codec.name(), codec.describe_key(row))).with_hint(
-        "an `incremental` source must have one row for each key: add a `filter` or a term, or remove `incremental`",
+        "an `incremental` source must have one row for each key: add a `filter`, add a term to the condition, or \
+         remove `incremental`",
     )
 }

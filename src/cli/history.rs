@@ -15,7 +15,7 @@ use crate::job::{Job, PastRun, parse_size};
 struct Stored {
     /// The job file
     job: PathBuf,
-    /// A value for the job's $$NAME, where its store or a database needs one
+    /// A value for the job's $$NAME; needed only if the store's path or a database's URL uses it
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = pair)]
     parameters: Vec<(String, String)>,
 }

@@ -42,7 +42,9 @@ struct JobFile<'j> {
 impl Import {
     pub fn execute(self) -> Result<()> {
         if !self.mappings && self.exports.len() > 1 {
-            return Err(Error::job("only --mappings reads several exports").with_hint("add it, or name one export"));
+            return Err(
+                Error::job("only --mappings reads several exports").with_hint("add --mappings, or name one export")
+            );
         }
         let (mut exports, mut room) = (Vec::new(), SIZE_LIMIT);
         for path in &self.exports {
@@ -83,7 +85,7 @@ impl Import {
         if let [first, more @ ..] = &changed[..] {
             let more = if more.is_empty() { String::new() } else { format!(", as do {} more", more.len()) };
             return Err(Error::job(format!("{} exists and differs from the import{more}", path(first).display()))
-                .with_hint("nothing was written; remove it, or choose another folder with -o"));
+                .with_hint("nothing was written; remove the file, or choose another folder with -o"));
         }
         let failed = |path: &Path, cause| Error::io("write", path, &cause).unless_io_failed();
         fs::create_dir_all(&self.output).map_err(|cause| failed(&self.output, cause))?;

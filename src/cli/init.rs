@@ -262,7 +262,7 @@ impl Init {
         let condition = quoted(&condition);
         print(format_args!(
             "\
-# Save this as job.toml in the current folder. `lkp check job.toml` finds mistakes, and `lkp run job.toml` runs it.
+# Save this as job.toml in the current folder. `lkp check job.toml` finds errors, and `lkp run job.toml` runs it.
 # Types are proposed from the first {SAMPLE_ROWS} rows. A column with no type is text, and passes through unchanged.
 {parameters}
 [input]

@@ -29,7 +29,7 @@ pub(super) struct Join {
     input: String,
     /// The table to look them up in: a file, or a glob in quotes
     source: String,
-    /// Terms joined by AND, each with the source's column on the left; a further --on is tried for the rows that miss
+    /// Terms joined by AND, each with the source's column on the left; a second --on is tried for the rows that miss
     #[arg(long, value_name = "CONDITION", required = true)]
     on: Vec<String>,
     /// How far away a match of NEAREST or of a single range term may be: a number, or a time such as '90 minutes'
@@ -38,7 +38,7 @@ pub(super) struct Join {
     /// The type of a column, in whichever table has it
     #[arg(long = "type", value_name = "COL=TYPE", value_parser = pair)]
     types: Vec<(String, String)>,
-    /// The source's columns to add, if not all that are not in an `=` term
+    /// The source's columns to add [default: all except those in an `=` term]
     #[arg(long, value_name = "COLS", value_delimiter = ',', num_args = 1..)]
     returns: Vec<String>,
     /// What a row with several matches gets
@@ -47,7 +47,7 @@ pub(super) struct Join {
     /// Make a column of each key=value folder, in both tables
     #[arg(long)]
     hive: bool,
-    /// Write to this file, in the format that its name tells
+    /// Write to this file, in the format that its extension names
     #[arg(short, long, value_name = "FILE", default_value = "-")]
     output: String,
 }

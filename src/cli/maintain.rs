@@ -39,6 +39,6 @@ impl Compact {
         let size = || Snapshot::open(&self.store).map(|snapshot| HumanBytes(snapshot.bytes()));
         let before = size()?;
         open_idle_store(&self.store, parse_size(&self.memory)?)?.compact()?;
-        print(format_args!("{} had {before}, and has {}", self.store.display(), size()?))
+        print(format_args!("{} had {before}, and now has {}", self.store.display(), size()?))
     }
 }

@@ -39,13 +39,13 @@ Exit codes: 0 done, 1 the data failed the run, 2 the command or job is wrong,
 enum Command {
     /// Run one or more jobs, or resume them
     Run(run::Run),
-    /// Find every mistake in a job, or say how each lookup will be answered
+    /// Find every error in a job, or say how each lookup will be answered
     Check(run::Check),
     /// Show what each lookup does with one row of the input, and why it misses
     Explain(explain::Explain),
     /// List a job's runs
     History(history::History),
-    /// Take back a job's latest finished run
+    /// Undo a job's latest finished run
     Undo(history::Undo),
     /// Look one file up in another, with no job file
     Join(join::Join),
@@ -63,7 +63,7 @@ enum Command {
     Alter(dimension::Alter),
     /// Check every byte of a store
     Verify(maintain::Verify),
-    /// Merge a store's files, and give back the space of old rows
+    /// Merge a store's files, and free the space of old rows
     Compact(maintain::Compact),
     /// Write job files for the lookups or the whole mappings of PowerCenter exports
     Import(import::Import),

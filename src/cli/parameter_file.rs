@@ -43,7 +43,7 @@ fn sections(text: &str) -> Result<Vec<Section<'_>>> {
             continue;
         }
         let section = sections.last_mut().ok_or_else(|| {
-            Error::job(format!("`{}` stands under no heading", excerpt(name.trim_start_matches('$').as_bytes())))
+            Error::job(format!("`{}` is under no heading", excerpt(name.trim_start_matches('$').as_bytes())))
                 .with_hint("write [Global] in the first line")
         })?;
         section.values.push((name.trim_start_matches('$'), if value.trim() == "<null>" { "" } else { value }));

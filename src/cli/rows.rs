@@ -19,7 +19,7 @@ struct AsOf {
     /// Read a dynamic cache as this run left it
     #[arg(long, value_name = "N")]
     run: Option<u64>,
-    /// The job whose run that is, in a store that jobs share
+    /// The job that the run belongs to, if several jobs share the store
     #[arg(long, value_name = "JOB", requires = "run")]
     job: Option<PathBuf>,
 }
@@ -69,7 +69,7 @@ pub(super) struct Scan {
     /// Only the rows for which this expression is true
     #[arg(long = "where", value_name = "EXPR")]
     filter: Option<String>,
-    /// Write to this file, in the format that its name tells
+    /// Write to this file, in the format that its extension names
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]

@@ -20,7 +20,7 @@ pub(super) struct JobOptions {
     /// A value for the job's $$NAME
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = pair)]
     parameters: Vec<(String, String)>,
-    /// A PowerCenter parameter file, whose [Global] values go to the parameters that the job has
+    /// A PowerCenter parameter file, whose [Global] section gives values to the job's parameters
     #[arg(long, value_name = "FILE")]
     param_file: Option<PathBuf>,
     /// A section of that file to read too, such as FOLDER.WF:workflow.ST:session
@@ -29,10 +29,10 @@ pub(super) struct JobOptions {
     /// A file or glob to read in place of the job's input
     #[arg(long, value_name = "PATH")]
     input: Option<PathBuf>,
-    /// The run rebuilds this lookup's cache from its source
+    /// Rebuild this lookup's cache from its source
     #[arg(long, value_name = "NAME")]
     recache: Vec<String>,
-    /// The run loads what was already loaded, and lets --recache empty a cache that has no source
+    /// Load an input again even if it was already loaded, and let --recache empty a cache that has no source
     #[arg(long)]
     force: bool,
 }
@@ -71,7 +71,7 @@ Examples:
   lkp run job.toml --retry-rejects
   lkp run facts.toml customers.toml --param day=2024-01-30")]
 pub(super) struct Run {
-    /// The job files. Each runs after those whose caches it reads, and the first failure ends the command
+    /// The job files. Each job runs after the jobs whose caches it reads, and the first failure ends the command
     #[arg(required = true, value_name = "JOB")]
     jobs: Vec<PathBuf>,
     #[command(flatten)]
@@ -79,7 +79,7 @@ pub(super) struct Run {
     /// The memory budget, such as 512MiB, in place of the job's
     #[arg(long, value_name = "SIZE")]
     memory: Option<String>,
-    /// The most threads that work on rows, in place of the job's [default: one for each core]
+    /// The maximum number of threads that work on rows, in place of the job's [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// Drop an unfinished run, and put every cache back as it was before it

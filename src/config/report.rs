@@ -108,7 +108,7 @@ impl Report {
         let shown = self.render_all(&mut problems);
         Err(Error::job(match &shown[..] {
             [only] => only.clone(),
-            _ => format!("{} has {} mistakes\n\nerror: {}", self.path, problems.len(), shown.join("\n\nerror: ")),
+            _ => format!("{} has {} errors\n\nerror: {}", self.path, problems.len(), shown.join("\n\nerror: ")),
         }))
     }
 

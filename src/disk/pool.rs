@@ -93,7 +93,9 @@ impl<T: Send + 'static> Background<T> {
     }
 
     pub fn wait(self) -> Result<T> {
-        let outcome = self.receive().ok_or_else(|| Error::storage("work that began before a fork cannot end after it"));
+        let outcome = self.receive().ok_or_else(|| {
+            Error::storage("the process was forked while lkp was working, and the child cannot finish that work")
+        });
         outcome?.unwrap_or_else(|panic| resume_unwind(panic))
     }
 }

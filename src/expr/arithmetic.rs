@@ -79,7 +79,7 @@ impl Arithmetic {
             _ if self.divides() && truth(right) == Some(false) => ("division by zero", "write IIF(b = 0, NULL, a / b)"),
             Datum::Int(_) => ("overflow", "an int has 64 bits; CAST one side to a decimal"),
             Datum::Decimal(_) => ("overflow", "a decimal has at most 76 digits; ROUND the operands to fewer places"),
-            _ => ("overflow", "a double is below 1.8e308"),
+            _ => ("overflow", "a double must be below 1.8e308"),
         };
         Error::data(format!("{what} in {left} {self} {right}")).with_hint(hint)
     }

@@ -239,7 +239,7 @@ fn arithmetic(op: Arithmetic, left: Expr, right: Expr, span: Range<usize>, diale
         _ => (Type::Double, 0, true),
     };
     if scale > Decimal::MAX_DIGITS && scale != own_scale::SCALE {
-        return Err(Problem::new(span, format!("this product has {scale} places, and a decimal at most 76"))
+        return Err(Problem::new(span, format!("this product has {scale} places, and a decimal can have at most 76"))
             .with_hint("ROUND a factor to fewer places"));
     }
     let step = Step::Arithmetic { op, right: right.operand_of(ty), scale };

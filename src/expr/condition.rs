@@ -72,8 +72,9 @@ fn term(parser: &mut Parser<'_>) -> Result<Term, Problem> {
             Ok(Term::Compare { column: column.to_owned(), column_span: left.span(), op, value })
         }
         (Some((Some(_), _)), ..) => {
-            Err(Problem::new(left.span, "the left side of a term is a bare column of the source")
-                .with_hint("write the source's column with nothing before it, and the row's value on the right"))
+            Err(Problem::new(left.span, "the left side of a term is a bare column of the source").with_hint(
+                "write the source's column on the left, with no table name before it, and the row's value on the right",
+            ))
         }
         (None, ..) => Err(Problem::new(
             left.span,

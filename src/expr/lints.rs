@@ -21,7 +21,7 @@ pub(super) fn warn_of(left: &Ast, op: Comparison, right: &Ast, scope: &mut dyn S
     {
         (
             format!("`{op}` compares a column with no declared type as text, where \"10\" is below \"9\""),
-            "declare the column in `types`, as \"string\" if that is meant",
+            "declare the column's type in `types`; if you do want to compare text, declare it as \"string\"",
         )
     } else {
         return;

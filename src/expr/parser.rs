@@ -255,7 +255,7 @@ impl<'t> Parser<'t> {
             Token::String(quoted) => Syntax::Literal(Value::String(unquote(quoted))),
             Token::Number(digits) => Syntax::Literal(Numeral::literal(digits).ok_or_else(|| {
                 Problem::new(self.span.clone(), "this number is too long")
-                    .with_hint("a decimal has at most 76 digits, and a double is below 1.8e308")
+                    .with_hint("a decimal has at most 76 digits, and a double must be below 1.8e308")
             })?),
             Token::Parameter(name) => Syntax::Parameter(name.to_owned()),
             _ if START_WORDS.iter().any(|word| token.is_word(word)) => Syntax::RunStart,

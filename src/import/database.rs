@@ -74,7 +74,7 @@ fn translated(tokens: &[Token<'_>], draft: &mut Draft<'_, '_>) -> String {
 
 fn with_filter(table: &str, tokens: &[Token<'_>], draft: &mut Draft<'_, '_>) {
     if table.starts_with('$') || table.contains("$$") {
-        draft.notes.todo(format!("Write out {table} in the query: lkp pastes no text into SQL."));
+        draft.notes.todo(format!("Write out {table} in the query: lkp does not paste text into SQL."));
     }
     if table.contains('.') && !draft.is_in_mapping() {
         sql::note_schema(table, &mut draft.notes);
@@ -113,7 +113,9 @@ fn selected<'a, 'x>(items: &[Item<'_>], draft: &mut Draft<'a, 'x>) -> Vec<&'a Po
     }
     let list = super::ports::names(others).join(", ");
     if places.contains(&None) {
-        draft.notes.todo(format!("Name the query's columns after their ports with AS. None is called: {list}."));
+        draft
+            .notes
+            .todo(format!("Name the query's columns after their ports with AS. No column has these names: {list}."));
         return ports.columns().collect();
     }
     draft.notes.note(format!("These ports are left out, as the SQL override does not select them: {list}."));

@@ -73,7 +73,10 @@ pub(super) fn delimiters(layout: Node<'_>, is_read: bool, keys: &mut Table, note
     };
     match separator {
         Some(separator) => set(keys, "separator", separator),
-        None => notes.todo(format!("Set `separator`: it is one text, and the export has `{}`.", value("DELIMITERS"))),
+        None => notes.todo(format!(
+            "Set `separator`: lkp takes only one separator, and the export has `{}`.",
+            value("DELIMITERS")
+        )),
     }
     match value("QUOTE_CHARACTER").to_ascii_uppercase().as_str() {
         "NONE" => set(keys, "quote", ""),

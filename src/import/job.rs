@@ -101,7 +101,9 @@ fn settings(draft: &mut Draft<'_, '_>) -> Vec<String> {
     match (draft.used.is_wired(), draft.used.is_called()) {
         (false, true) if !is_dynamic => return unconnected(&columns, draft),
         (_, true) => draft.notes.note("The job uses the lookup as a connected one, though :LKP calls it."),
-        (false, false) => draft.notes.note("Nothing in the export uses the lookup; the job has it connected."),
+        (false, false) => {
+            draft.notes.note("Nothing in the export uses the lookup; the job uses it as a connected one.")
+        }
         (true, false) => {}
     }
     connected(&columns, is_dynamic, draft)

@@ -145,7 +145,9 @@ impl<'x> Parameters<'x> {
                 _ => "0".to_owned(),
             }),
             None | Some("") => Err("it has no initial value".to_owned()),
-            Some(text) => in_lkp_notation(text, ty).ok_or_else(|| format!("its initial value `{text}` is no {ty}")),
+            Some(text) => {
+                in_lkp_notation(text, ty).ok_or_else(|| format!("its initial value `{text}` is not a valid {ty}"))
+            }
         }
     }
 

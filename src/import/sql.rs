@@ -136,10 +136,10 @@ pub(super) fn portable(tokens: &[Token<'_>], parameters: &mut Parameters<'_>, no
                 let function = tokens[open - 1];
                 if function.is("TO_NUMBER") && !has_comma {
                     (texts[open - 1], texts[at]) = ("CAST".into(), " AS NUMERIC)".into());
-                    notes.note("TO_NUMBER(x) became CAST(x AS NUMERIC), which in SQLite is 0 if x is no number.");
+                    notes.note("TO_NUMBER(x) became CAST(x AS NUMERIC), which in SQLite is 0 if x is not a number.");
                 } else if function.is("NVL") {
                     texts[open - 1] = "COALESCE".into();
-                    notes.note("NVL became COALESCE, to which '' is not NULL.");
+                    notes.note("NVL became COALESCE, which does not treat '' as NULL.");
                 } else if function.name().is_some() && !COMMON_CALLS.split(' ').any(|it| function.is(it)) {
                     foreign(function.text, notes);
                 }
@@ -179,7 +179,9 @@ pub(super) fn note_schema(table: &str, notes: &mut Notes) {
 }
 
 fn foreign(what: &str, notes: &mut Notes) {
-    notes.todo(format!("Rewrite {what} in the query, unless the connection's database has it as PowerCenter's had."));
+    notes.todo(format!(
+        "Rewrite {what} in the query, unless it works in the connection's database as it did in PowerCenter's."
+    ));
 }
 
 /// The text of each token. PowerCenter pastes a parameter's text into the SQL, and lkp binds it as a value.
@@ -213,7 +215,7 @@ fn parameter(tokens: &[Token<'_>], at: usize, parameters: &mut Parameters<'_>, n
             parameters.declare(name, notes);
             notes.note(format!("{text} is bound as one value, and cannot hold quotes, a list or other SQL."));
         }
-        None => notes.todo(format!("Write out {text} in the query: lkp pastes no text into SQL.")),
+        None => notes.todo(format!("Write out {text} in the query: lkp does not paste text into SQL.")),
     }
 }
 

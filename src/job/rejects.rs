@@ -142,9 +142,7 @@ pub(super) fn for_retry(job: &Job, named: Option<&Path>) -> Result<Job> {
     }
     if record.outcome == Outcome::Undone && !job.force {
         let message = format!("{} has the rejected rows of run {}, which was undone", path.display(), record.run);
-        return Err(
-            Error::job(message).with_hint_for(|caller| format!("to load them all the same, add {}", caller.force()))
-        );
+        return Err(Error::job(message).with_hint_for(|caller| format!("to load them anyway, add {}", caller.force())));
     }
     let mut record = record.clone();
     if own.is_none() {

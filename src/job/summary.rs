@@ -151,7 +151,7 @@ impl fmt::Display for Summary {
         if let Some(skip) = self.skip {
             let reason = match skip {
                 Skip::Repeat => "the latest run already loaded this input",
-                Skip::Unreported => "the latest run already loaded its input, and this repeats its unfinished command",
+                Skip::Unreported => "the latest run already loaded its input, and this repeats an unfinished command",
                 Skip::NoNewFile => "every file that matches is loaded already",
                 Skip::NoFile => "no file matches the input",
             };

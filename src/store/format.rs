@@ -32,7 +32,7 @@ pub(super) fn check_header(bytes: &[u8], magic: &[u8; 8], path: &Path) -> Result
             path.display()
         ))
         .with_hint("upgrade lkp")),
-        None => Err(Error::damaged(path, "its header is not that of its kind of file")),
+        None => Err(Error::damaged(path, "its header is wrong for this kind of file")),
     }
 }
 

@@ -59,7 +59,7 @@ impl Store {
             Some(std::io::ErrorKind::WouldBlock) => error
                 .with_message(format!("the store {} is locked: another process is writing to it", path.display()))
                 .with_fault(StorageFault::Locked)
-                .with_hint("wait for it to end, or give this job a store of its own"),
+                .with_hint("wait for that process to end, or give this job a store of its own"),
             _ => error,
         })?;
         let directory = Directory::new(disk, path);

@@ -89,7 +89,8 @@ pub(super) fn open_input(disk: &Disk, path: &Path) -> Result<File> {
 /// What to look at when a path names nothing.
 pub(super) fn hint_for_missing(path: &Path) -> &'static str {
     if s3::is_object(path) {
-        "a key is written without escapes, and its letter case counts; to read a folder, end the path in `/**`"
+        "write the object's key without % escapes, and in its exact letter case; to read a folder, end the path in \
+         `/**`"
     } else if path.to_string_lossy().contains("://") {
         "the only URL that a `path` can be is s3://bucket/key"
     } else {

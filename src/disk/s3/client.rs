@@ -96,7 +96,7 @@ impl Client {
         let (bucket, key) = split(&spelled)?;
         if key.is_empty() || key.ends_with('/') {
             return Err(Error::job(format!("{} is a folder, not an object", url.display()))
-                .with_hint("name an object, or to read several a glob such as `*.csv`"));
+                .with_hint("name an object, or use a glob such as `*.csv` to read several"));
         }
         let key =
             Key::parse(key).map_err(|cause| Error::job(format!("{} is not a valid key: {cause}", url.display())))?;

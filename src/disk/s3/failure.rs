@@ -60,7 +60,9 @@ pub(super) fn explain(action: &str, url: &Path, error: &object_store::Error) -> 
             "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN"
         }
         Some("AccessDenied") => "check what the bucket's policy allows the user of AWS_ACCESS_KEY_ID",
-        None if reason.contains("UnknownIssuer") => "set AWS_CA_BUNDLE to the certificate that has signed the server's",
+        None if reason.contains("UnknownIssuer") => {
+            "set AWS_CA_BUNDLE to the certificate of the authority that signed the server's certificate"
+        }
         _ => "check AWS_ENDPOINT_URL, AWS_REGION and the server, and run the same command again",
     };
     Error::io(action, url, &io::Error::new(kind, reason)).with_hint(hint)

@@ -66,7 +66,7 @@ fn digest<D: Digest + 'static>(call: Call, ty: Type) -> Checked {
 fn read_all<'a>(a: Arguments<'_, 'a>, zlib: impl Read) -> Result<Datum<'a>> {
     let read = |out: &mut Vec<u8>| match zlib.take(strings::MAX_BYTES as u64 + 1).read_to_end(out) {
         Ok(_) => Ok(()),
-        Err(error) => Err(Error::data(format!("the value is not whole data in the zlib format: {error}"))),
+        Err(error) => Err(Error::data(format!("the value is not complete, valid data in the zlib format: {error}"))),
     };
     strings::build_bytes(a.arena, read).map(Datum::Binary)
 }
@@ -92,7 +92,7 @@ fn encrypt<'a>(a: Arguments<'_, 'a>) -> Result<Datum<'a>> {
 fn decrypt<'a>(a: Arguments<'_, 'a>) -> Result<Datum<'a>> {
     let (padded, cipher) = (a.arena.alloc_slice_copy(a.bytes(0)), cipher(a.bytes(1))?);
     let (blocks, []) = padded.as_chunks_mut::<AES_BLOCK>() else {
-        return Err(Error::data(format!("the value has {} bytes, which is no multiple of 16", a.bytes(0).len())));
+        return Err(Error::data(format!("the value has {} bytes, which is not a multiple of 16", a.bytes(0).len())));
     };
     blocks.iter_mut().for_each(|block| cipher.decrypt_block(block.into()));
     match str::from_utf8(padded) {

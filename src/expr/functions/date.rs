@@ -159,7 +159,7 @@ fn make<'a>(a: Arguments<'_, 'a>) -> Result<Datum<'a>> {
     };
     made().map(Datum::Timestamp).ok_or_else(|| {
         let parts = Vec::from_iter(a.values.iter().map(Datum::to_string)).join(", ");
-        Error::data(format!("no date and time have the parts {parts}"))
+        Error::data(format!("there is no date and time with the parts {parts}"))
     })
 }
 

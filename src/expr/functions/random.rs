@@ -32,8 +32,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
 /// What goes in front of the written arguments: the row's id, the call's number and the run's start.
 pub(super) fn hidden_arguments(name: &str, span: &Range<usize>, scope: &mut dyn Scope) -> Result<[Placed; 3], Problem> {
     let (row, call) = scope.random_source().ok_or_else(|| {
-        Problem::new(span.clone(), format!("{name} cannot be used here"))
-            .with_hint("it draws a value for each row of a job's input, and this expression sees no such row")
+        Problem::new(span.clone(), format!("{name} cannot be used here")).with_hint(
+            "this function gives a random value for each row of the input, and this expression is not computed for \
+             such a row",
+        )
     })?;
     let started = Expr::new(Node::RunStart, Some(Type::Timestamp), false);
     Ok([Expr::slot(row, Type::Int), Expr::literal(Value::Int(call)), started].map(|value| (value, span.clone())))

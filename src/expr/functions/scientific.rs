@@ -25,7 +25,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 fn unary(call: Call, compute: fn(f64) -> f64) -> Checked {
     call.takes(&[Double])?.may_fail().gives(Type::Double, move |a| match compute(a.double(0)) {
         result if result.is_finite() || !a.double(0).is_finite() => Ok(Datum::Double(result)),
-        _ => Err(Error::data(format!("overflow for {}", a.get(0))).with_hint("a double is below 1.8e308")),
+        _ => Err(Error::data(format!("overflow for {}", a.get(0))).with_hint("a double must be below 1.8e308")),
     })
 }
 

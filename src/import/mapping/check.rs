@@ -28,12 +28,12 @@ pub(super) fn check(mut graph: Graph<'_>) -> Result<Graph<'_>> {
         }
         let feeder = &mut graph.instances[from.0].ports[from.1];
         if !feeder.is_output && from_is_known {
-            return wrong(&link.from, "is no output");
+            return wrong(&link.from, "is not an output");
         }
         feeder.is_linked = true;
         let fed = &mut graph.instances[to.0].ports[to.1];
         if !fed.is_input && to_is_known {
-            return wrong(&link.to, "is no input");
+            return wrong(&link.to, "is not an input");
         }
         if fed.from.replace(from).is_some_and(|other| other != from) && to_is_known {
             return wrong(&link.to, "has two links into it");

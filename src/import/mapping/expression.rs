@@ -181,7 +181,7 @@ impl Job<'_, '_> {
                 text = text.trim_start();
             } else if is_word || piece == "\"" {
                 let value = self.instance().place(piece).and_then(|place| ports.get(place)?.as_ref());
-                let Some(value) = value else { return Ok(Err(format!("`{piece}` is no input or variable port"))) };
+                let Some(value) = value else { return Ok(Err(format!("`{piece}` is not an input or variable port"))) };
                 parts.add(value.datatype);
                 out += &value.text;
             } else {
@@ -222,11 +222,11 @@ impl Job<'_, '_> {
             return Ok(Err(format!("lkp cannot call `:{}`", excerpt(callee.as_bytes()))));
         };
         let Some(callable) = self.callable(called.trim())?.filter(|_| depth < CALL_DEPTH_LIMIT) else {
-            return Ok(Err(format!("`{}` is no unconnected lookup with a return port", called.trim())));
+            return Ok(Err(format!("`{}` is not an unconnected lookup with a return port", called.trim())));
         };
         if self.is_master() || list.len() != callable.inputs.len() {
             return Ok(Err(format!(
-                "`{}` takes {} arguments, and no call from a master side",
+                "`{}` takes {} arguments, and cannot be called from the master side of a Joiner",
                 callable.name,
                 callable.inputs.len()
             )));

@@ -72,7 +72,7 @@ impl<'x> Job<'_, 'x> {
         // Without their folders, two files may have one name.
         while self.files.get(&name.to_lowercase()).is_some_and(|other| is_written || *other != used) {
             name = format!("{own}_{name}");
-            self.note(format!("Its file is `{name}` here, since another file has its name."));
+            self.note(format!("Its file is named `{name}` here, since another file has the original name."));
         }
         self.files.insert(name.to_lowercase(), used);
         if name.contains('$') {
@@ -96,7 +96,7 @@ impl<'x> Job<'_, 'x> {
                 layers.get("Command")
             ));
         } else if layers.is("Source filetype", "Indirect") {
-            notes.todo("Name the files with `path`, which may be a glob: lkp reads no Indirect list of files.");
+            notes.todo("Name the files with `path`, which may be a glob: lkp does not read an Indirect list of files.");
         }
         let fields: Vec<_> = source.ports.iter().filter(|field| field.name != FILE_NAME_FIELD).collect();
         self.reserve(fields.iter().map(|field| field.name));
@@ -199,7 +199,7 @@ impl<'x> Job<'_, 'x> {
         }
         let has_numbers = values.iter().flatten().any(|value| is_number(value.ty()));
         if has_numbers && !["", "None"].contains(&layers.get("Thousand Separator")) {
-            notes.todo("Group the digits of its numbers: lkp writes no thousand separator.");
+            notes.todo("Group the digits of its numbers: lkp does not write a thousand separator.");
         }
         if has_numbers && layers.is("Decimal Separator", ",") {
             set(&mut keys, "decimal_mark", ",");

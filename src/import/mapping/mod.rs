@@ -183,7 +183,9 @@ fn report_shared_sequences(jobs: &mut [Pending<'_>]) {
                 Some(table) => job.notes.todo(format!(
                     "Give the sequence `{own}` a range of its own: another job or variable fills `{table}` from it too."
                 )),
-                None => job.notes.note(format!("Other jobs use the sequence `{own}` too, and each counts for itself.")),
+                None => job
+                    .notes
+                    .note(format!("Other jobs use the sequence `{own}` too, and each job has its own counter.")),
             }
         }
     }

@@ -218,7 +218,7 @@ impl<'a, 'x> Job<'a, 'x> {
             return columns;
         }
         if let Some(table) = tables.iter().find(|table| table.contains("$$")) {
-            self.todo(format!("Write out {table} in the query: lkp pastes no text into SQL."));
+            self.todo(format!("Write out {table} in the query: lkp does not paste text into SQL."));
         }
         set(keys, "query", format!("SELECT {distinct}{}\nFROM {}{tail}", items.join(", "), from.join(", ")));
         columns

@@ -19,7 +19,7 @@ impl Job<'_, '_> {
         let mut number = |property, default: i64| match layers.get(property) {
             "" => default,
             text => text.parse().unwrap_or_else(|_| {
-                self.todo(format!("Set the {property} of `{}`: `{text}` is no number.", sequence.name));
+                self.todo(format!("Set the {property} of `{}`: `{text}` is not a number.", sequence.name));
                 default
             }),
         };

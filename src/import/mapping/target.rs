@@ -182,7 +182,10 @@ impl<'x> Job<'_, 'x> {
             row_type.test(&Vec::from_iter(effects.iter().filter(|(_, effect)| *effect == mode).map(|(kind, _)| *kind)))
         };
         if test_for(None).is_some() {
-            self.note("The session does not allow all that its rows are marked for. Those rows are left out.");
+            self.note(
+                "Some of its rows are marked for an operation that the session does not allow. Those rows are left \
+                 out.",
+            );
         }
         let first = match layers.is("Truncate target table option", "YES") {
             true => Some(("replace", test_for(Some("insert")).unwrap_or_else(|| "FALSE".to_owned()))),
@@ -266,7 +269,9 @@ impl<'x> Job<'_, 'x> {
         let Some((table, _)) = &output.table else { return };
         let Some(&is_uncached) = self.read_tables.get(table.rsplit('.').next().unwrap_or_default()) else { return };
         if output.mode() == "replace" {
-            self.todo("Empty its table before the job: PowerCenter reads it after the truncate, and lkp before.");
+            self.todo(
+                "Empty its table before the job: PowerCenter reads it after the truncate, and lkp reads it before.",
+            );
         } else if is_uncached {
             self.note("A lookup with no cache reads its table, and sees none of the rows that this run writes.");
         }

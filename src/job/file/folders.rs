@@ -82,9 +82,9 @@ impl Table {
         let paths = glob.find(&job.disk, &|warning| job.warn(warning))?;
         if let Some(keys) = self.path_columns.keys_below(&paths).filter(|_| !self.has_hive_key) {
             let switch = if job.is_temporary { "--hive" } else { "`hive = true`" };
-            let silence = if job.is_temporary { "" } else { ", and `hive = false` ends this warning" };
+            let silence = if job.is_temporary { "" } else { ", and `hive = false` turns this warning off" };
             job.warn(&format!(
-                "the files of {} are in `{}=` folders, which give no columns; {switch} reads them{silence}",
+                "the files of {} are in `{}=` folders, which give no columns; {switch} reads them as columns{silence}",
                 self.name,
                 keys.join("=`, `"),
             ));

@@ -140,7 +140,7 @@ fn read_text(job: &Job, path: &Path) -> Result<String> {
     match read {
         _ if file.len()? > FILE_LIMIT => {
             Err(Error::job(format!("{name} is larger than 4 MiB, the limit for a job file"))
-                .with_hint("name the job, not its data"))
+                .with_hint("name the job's TOML file, not a data file"))
         }
         Err(cause) if cause.kind() == std::io::ErrorKind::InvalidData => {
             Err(Error::job(format!("{name} is not UTF-8 text")).with_hint("save it with the encoding UTF-8"))
@@ -272,7 +272,8 @@ impl JobFile {
                 );
             }
             let Some(snapshot) = &written.dynamic.max_delete_share else { continue };
-            let hint = "a row that never reaches the lookup would have its key deleted";
+            let hint =
+                "if a row is rejected or dropped before the lookup, its key would count as missing and be deleted";
             if self.max_errors > 0 {
                 report.error(&snapshot.span, "`delete_missing` cannot be combined with `max_errors`", hint);
             }

@@ -96,7 +96,10 @@ fn database(section: &mut Section<'_>, tables: &TableReader<'_>, of_changes: boo
         .required_text(place::TABLE, "\"facts\"")
         .and_then(|table| tables.parameters.fill(&table, tables.report));
     if of_changes {
-        section.refuse(&["mode"], "has no effect on `changes`, which applies each change as what it is");
+        section.refuse(
+            &["mode"],
+            "has no effect on `changes`, which applies each change as an insert, an update or a delete",
+        );
     }
     let replaces = section.peek_text("mode").is_some_and(|mode| same_name(mode, "replace"));
     if !replaces {

@@ -87,8 +87,10 @@ impl Parameters {
             let span = reference.get_match().range();
             let found = find_parameter(&self.values, name_in(reference), span.clone());
             if let Some(found) = found.as_ref().ok().filter(|it| it.value == Value::Null && self.is_start(&it.name)) {
-                let problem =
-                    Problem::new(span.clone(), format!("the variable `{}` is NULL, which has no text", found.name));
+                let problem = Problem::new(
+                    span.clone(),
+                    format!("the variable `{}` is NULL, so it cannot be put into this text", found.name),
+                );
                 report.add(text.locate(problem.with_hint("give it an `initial`, and a `value` that is never NULL")));
             }
             let value = found

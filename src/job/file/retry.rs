@@ -29,7 +29,7 @@ impl JobFile {
         self.settings.add(format!("the retry of the rows that run {} rejected", retry.run), 0, None);
 
         for snapshot in self.lookups.iter().filter_map(|lookup| lookup.written.dynamic.max_delete_share.as_ref()) {
-            let hint = "every key that the rejects file lacks would be deleted; load the whole snapshot again";
+            let hint = "every key that is not in the rejects file would be deleted; load the whole snapshot again";
             report.error(&snapshot.span, "a job with `delete_missing` cannot retry rejected rows", hint);
         }
     }

@@ -56,7 +56,11 @@ pub(super) fn inherit(job: &Job, dialect: Dialect, lookup: &mut Section<'_>) -> 
             let error = read_text(job, &path).err();
             match error.unwrap_or_else(|| Error::storage(format!("cannot read {}", path.display()))) {
                 error if error.kind() != crate::ErrorKind::Job => return Err(error),
-                error => report.error(&span, error.message(), "the path starts at the file that has this `use`"),
+                error => report.error(
+                    &span,
+                    error.message(),
+                    "a relative path starts at the folder of the file that has this `use`",
+                ),
             }
             return Ok(None);
         };

@@ -269,7 +269,11 @@ impl TableReader<'_> {
             return None;
         }
         if format == Format::Parquet && compression_of(&path) != Compression::None {
-            self.report.error(&span, "a Parquet file is compressed within", "end its name in .parquet");
+            self.report.error(
+                &span,
+                "a Parquet file is compressed internally, and cannot be inside a compressed file",
+                "end its name in .parquet",
+            );
             return None;
         }
         if format == Format::Workbook && compression_of(&path) != Compression::None {

@@ -108,7 +108,8 @@ fn read_delimiters(section: &mut Section<'_>, options: &mut TextOptions) {
         }
     }
     if options.escape.is_some() && bytes[0].is_ascii_alphanumeric() {
-        let message = "behind an `escape`, a separator that starts with a letter or a digit would mean something else";
+        let message = "with an `escape`, the separator cannot start with a letter or a digit, because escaping that \
+                       character would change its meaning";
         report.error(&span, message, "choose another `separator`");
     }
     options.separator = Some(separator);

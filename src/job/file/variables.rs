@@ -118,8 +118,11 @@ pub(super) fn check_retry(file: &JobFile, parameters: &Parameters, job: &Job, re
         if let Some(Parameter { name, .. }) =
             parameters.named_in(&text).into_iter().find(|it| parameters.is_start(&it.name))
         {
-            let message = format!("this reads `$${name}`, which has moved on, so it may skip the rows to retry");
-            let hint = format!("take that test out of `{key}` for the retry, or add {}", job.caller.force());
+            let message = format!(
+                "this reads `$${name}`, which has moved on since the rows were rejected, so it may skip the rows to \
+                 retry"
+            );
+            let hint = format!("remove that test from `{key}` for the retry, or add {}", job.caller.force());
             report.error(&test.span, message, hint);
         }
     }

@@ -98,7 +98,10 @@ pub(super) fn warn_of_filtering(job: &Job, plan: &JobPlan) {
         let unordered = plan.other_terms().iter().filter(|term| !(term.is_range() && leads(term.column))).count();
         if unordered > 1 {
             let columns = names_at(plan, &layout.indexed);
-            job.warn(&format!("lookup `{name}` may filter many rows for each probe: the index on {columns} is exact for one of their terms beside those on the first column; an `=` term narrows it"));
+            job.warn(&format!(
+                "lookup `{name}` may filter many rows for each probe: the index on {columns} is exact only for the \
+                 terms on its first column and one other term; add an `=` term to narrow the search"
+            ));
         }
         if !layout.preference.is_empty() && plan.on_multiple != OnMultiple::All {
             job.warn(&format!("lookup `{name}` compares all the matches of each probe, since `order_by` does not start with a column of its range terms"));

@@ -35,7 +35,8 @@ pub(super) fn plan_with_search(
     }
     outcome.map_err(|error| match names_a_missing_column(&error) {
         true => error.with_further_hint(
-            "a key that a JSON file may lack, as an empty one does, goes in `types`; so does a nested field such as \"a.b\"",
+            "if a JSON file may lack this key or be empty, declare the key in `types`; also declare a nested field \
+             such as \"a.b\" there",
         ),
         false => error,
     })

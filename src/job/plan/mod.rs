@@ -81,7 +81,7 @@ pub(super) struct JobPlan {
 
 /// Fails with the mistakes in `report`, which has some.
 pub(super) fn mistakes(report: &Report) -> Error {
-    report.finish().err().unwrap_or_else(|| Error::job("the job has a mistake"))
+    report.finish().err().unwrap_or_else(|| Error::job("the job has an error"))
 }
 
 pub(super) fn check(job: &Job) -> Result<String> {

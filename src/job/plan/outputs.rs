@@ -214,7 +214,8 @@ pub(super) fn listed_columns(texts: &[Text], stars: &Stars, names: &mut Names<'_
                     continue;
                 };
                 for starred in columns {
-                    let hint = "this `*` includes it: rename the other with `AS`, or list the columns one by one";
+                    let hint =
+                        "this `*` includes one of the two: rename the other with `AS`, or list the columns one by one";
                     add(starred.beside(&taken), Origin::Field(starred.field), hint, &mut taken);
                 }
             }
@@ -237,7 +238,7 @@ fn listed_column(text: &Text, names: &mut Names<'_>) -> Option<(Column, Origin)>
     let checked = expr::check(&ast, names);
     let value = names.noted(text, checked)?;
     let Some(name) = alias.as_deref().or(names.plain_name(&ast)) else {
-        names.report.error(&text.span, "this column has no name", "add `AS name` behind the expression");
+        names.report.error(&text.span, "this column has no name", "add `AS name` after the expression");
         return None;
     };
     Some((Column::new(name, value.ty().unwrap_or(Type::String)), Origin::Computed(value)))

@@ -193,13 +193,16 @@ impl Opener<'_> {
         if schema.untyped[column] {
             let message =
                 format!("`incremental` needs to know the type of `{}`: as text, \"10\" is below \"9\"", name.value);
-            let hint = format!("add types = {{ {} = \"timestamp\" }} to its table, or what else it is", name.value);
+            let hint = format!(
+                "add types = {{ {} = \"timestamp\" }} to its table, with the type that the column really has",
+                name.value
+            );
             self.report.error(&name.span, message, hint);
         } else if schema.columns[column].ty == Type::Bool {
             self.report.error(
                 &name.span,
                 "a bool cannot say which rows are new",
-                "name a time, or a number that rises",
+                "name a column with a time, or with a number that rises",
             );
         }
         Some(column)
@@ -261,7 +264,8 @@ impl Opener<'_> {
         if matches!(&table.place, Place::Database(source) if source.has_order_by()) {
             let name = &written.name.value;
             self.job.warn(&format!(
-                "the ORDER BY in the query of lookup `{name}` has no say in the order of its matches; `order_by` has"
+                "the ORDER BY in the query of lookup `{name}` does not set the order of its matches; use `order_by` \
+                 for that"
             ));
         }
 

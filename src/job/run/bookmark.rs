@@ -165,7 +165,8 @@ impl Bookmark {
             lkp_run: u32,
         }
         let foreign = |_| {
-            Error::storage("the store has a bookmark that no job made").with_hint("give the job a store of its own")
+            Error::storage("the store has a bookmark that no job made, so another program writes to it")
+                .with_hint("give the job a store of its own")
         };
         match bytes {
             [] => Ok(None),

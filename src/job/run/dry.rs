@@ -18,7 +18,7 @@ const SHOWN_ROWS: usize = 10;
 pub(super) fn check(Context { job, file, .. }: Context<'_>, plan: &JobPlan) -> Result<()> {
     if let Some(files) = plan.input.files.as_ref().filter(|files| files.paths.len() > 1 && job.trace.is_some()) {
         return Err(Error::job(format!(
-            "{} matches {} files, so a line names no row",
+            "{} matches {} files, so a line number does not identify a row",
             file.input.name,
             files.paths.len()
         ))
@@ -26,7 +26,7 @@ pub(super) fn check(Context { job, file, .. }: Context<'_>, plan: &JobPlan) -> R
     }
     let Some(snapshot) = Snapshot::open_if_present(&job.disk, &file.store)? else { return Ok(()) };
     if let Some(run) = Bookmark::decode(&snapshot.latest_bookmark()?)?.filter(|_| !job.restart) {
-        job.warn(&format!("the store has an unfinished run of {}, which this command leaves out of account", run.job));
+        job.warn(&format!("the store has an unfinished run of {}, which this command ignores", run.job));
     }
     Ok(())
 }

@@ -30,7 +30,10 @@ impl Run<'_> {
                     // `lkp join` has no job file.
                     let advice = match self.context.job.is_temporary {
                         true => "",
-                        false => "; `lkp explain JOB --line N` says why a row misses, and max_miss_share = 1 allows it",
+                        false => {
+                            "; `lkp explain JOB --line N` says why a row misses, and max_miss_share = 1 turns this \
+                             warning off"
+                        }
                     };
                     self.context
                         .job

@@ -85,9 +85,8 @@ struct Run<'a> {
 
 pub(super) fn run(job: &Job) -> Result<(Summary, Unreported)> {
     if job.limit.is_some() && !job.dry_run {
-        return Err(
-            Error::job("only a dry run can have a limit").with_hint("a part of the input must not count as loaded")
-        );
+        return Err(Error::job("only a dry run can have a limit")
+            .with_hint("make it a dry run, or remove the limit; a real run must load the whole input"));
     }
     let retrying = job.retry_rejects.as_ref().map(|file| rejects::for_retry(job, file.as_deref())).transpose()?;
     let job = retrying.as_ref().unwrap_or(job);
@@ -242,7 +241,7 @@ impl Run<'_> {
             Verdict::Load => return self.finish_and_sum_up(&files_read, resumed_at_row),
             // The rows on standard output cannot be taken back, so the exit code must say that they do not count.
             Verdict::Skip(_) if context.file.outputs.iter().any(file::Output::is_standard) => Err(guard::refusal(
-                "the latest run already loaded this input, so the rows on standard output do not count",
+                "the latest run already loaded this input, so the rows on standard output do not count; discard them",
             )),
             Verdict::Skip(skip) => Ok(skipped(context, skip)),
             Verdict::Refuse(error) => Err(error),
@@ -278,7 +277,7 @@ impl Run<'_> {
         let Context { job, file, .. } = self.context;
         for (LookupPlan { plan, .. }, state) in self.plan.lookups.iter().zip(&self.bookmark.lookups) {
             let outcome = match plan.on_multiple {
-                OnMultiple::Unset => "got the first; `on_multiple` chooses",
+                OnMultiple::Unset => "got the first; set `on_multiple` to choose which",
                 OnMultiple::Error => "got the defaults",
                 _ => continue,
             };

@@ -32,7 +32,7 @@ pub(super) fn protect_store(context: Context<'_>, store: &Store, plan: &JobPlan,
         let (store, name) = (file.store.display(), original.display());
         match job.disk.make_as_private_as(&file.store, original) {
             Ok(true) if !is_new => {
-                job.warn(&format!("the store {store} is now closed to those who cannot read {name}"))
+                job.warn(&format!("the store {store} is now closed to users who cannot read {name}"))
             }
             Ok(_) => {}
             // The store may belong to another user, or be on a file system that has no permissions.

@@ -12,8 +12,8 @@ pub(super) fn have_moved_on(Context { job, file, .. }: Context<'_>) -> Result<bo
     let have_moved_on = file.variables.are_outdated(job, &file.store)?;
     // The plan has consumed the header of standard input.
     if have_moved_on && file.input.place.is_standard_input() {
-        return Err(Error::storage("an earlier run was unfinished, and to finish it has changed the job's variables")
-            .with_hint("nothing of this input was loaded: run the same command again"));
+        return Err(Error::storage("an earlier run was unfinished, and finishing it has changed the job's variables")
+            .with_hint("none of this input was loaded: run the same command again"));
     }
     Ok(have_moved_on)
 }

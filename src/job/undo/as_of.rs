@@ -31,8 +31,10 @@ pub(crate) fn rewind(snapshot: &mut Snapshot, lookup: &str, run: u64, job: Optio
     let mut revision = snapshot.revision(cache);
     while revision != wanted {
         let kept = changes.iter().find(|kept| kept.after == revision).ok_or_else(|| {
-            Error::job(format!("cache `{lookup}` is no longer kept as run {run} of {job} left it"))
-                .with_hint("`keep_runs` says how far back a cache can be read; a recache and `lkp alter` end that too")
+            Error::job(format!("cache `{lookup}` is no longer kept as run {run} of {job} left it")).with_hint(
+                "`keep_runs` says how far back a cache can be read; a recache or `lkp alter` also discards the \
+                 earlier versions",
+            )
         })?;
         for step in &kept.steps {
             let (Step::Changes(earlier) | Step::Whole(earlier) | Step::Rebuild(earlier)) = step;

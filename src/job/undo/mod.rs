@@ -187,7 +187,7 @@ fn roll_forward(store: &mut Store, mut record: Record, tables: &Tables<'_>) -> R
             store.abandon()?;
             return Err(error.with_further_hint("nothing was undone"));
         }
-        return Err(error.with_further_hint("the undo is unfinished: the same command goes on with it"));
+        return Err(error.with_further_hint("the undo is unfinished: run the same command again to finish it"));
     }
     give_back_rejects(store, &mut record)?;
     record.outcome = Outcome::Undone;

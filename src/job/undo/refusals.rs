@@ -64,8 +64,8 @@ pub(super) fn undoable(job: &Job, home: &Home, store: &Store, latest: Option<Rec
         let message = format!("run {run} wrote to {}, which cannot be undone", kept.other_tables.join(" and "));
         return Err(Error::job(message).with_hint_for(|caller| {
             format!(
-                "only a `changes` output can, and an insert with a `run_column`. Add {} to undo the rest, and correct \
-                 the table yourself",
+                "only a `changes` output, or an insert with a `run_column`, can be undone. Add {} to undo the rest, \
+                 and correct the table yourself",
                 caller.force()
             )
         }));

@@ -110,6 +110,6 @@ fn url_of(job: &Job, home: &Home, record: &Record, name: &str) -> Result<Url> {
     let mut respelled = others.into_iter().filter(|url| !known.contains(&&url.to_string()));
     respelled.find(|url| database::is_applied(url, &record.id).is_ok_and(|it| it)).ok_or_else(|| {
         Error::job(format!("run {} wrote to {name}, and no output of the job reaches that database now", record.run))
-            .with_hint("put the database or its `url` back")
+            .with_hint("restore the database, or set the output's `url` back to what it was")
     })
 }

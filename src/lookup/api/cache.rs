@@ -105,7 +105,9 @@ impl<'a> Cache<'a> {
             let names: Vec<&str> = key_columns.iter().map(|&column| &*columns[column].name).collect();
             let message =
                 format!("too many values for the key of cache `{}`, ({})", self.codec.name(), names.join(", "));
-            return Err(Error::job(message).with_hint("the key is its `=` columns; scan with a filter for the others"));
+            return Err(Error::job(message).with_hint(
+                "the key consists of the `=` columns of the condition; to search by other columns, scan with a filter",
+            ));
         }
         let arena = Arena::new();
         let bound = |(&column, value): (&usize, &Value)| {

@@ -257,7 +257,10 @@ impl<'a> Updater<'_, 'a> {
     /// Rejects a row that has no time, or one before the key's `latest` change.
     fn check_time(&self, period: &Period, at: Datum<'_>, latest: Datum<'_>) -> Result<(), Fault> {
         if at.is_null() {
-            Err(self.bad_time("has no time: `at` is NULL", "give it a time, or let `at` fall back on a parameter"))
+            Err(self.bad_time(
+                "has no time: `at` is NULL",
+                "give it a time, or make `at` use a parameter when the row has none",
+            ))
         } else if period.is_open(at) {
             Err(self.bad_time(&format!("is at {at}, which is `open_end`"), "correct the row's time"))
         } else if is_before(at, latest) {

@@ -138,7 +138,10 @@ impl Names<'_> {
                 } else if level + levels[used] > MOST_LEVELS {
                     let name = &lets[nth].name;
                     Problem::new(span, format!("`{name}` and the names that it uses have over {MOST_LEVELS} levels"))
-                        .with_hint("each operator, function and name is a level; a variable starts the count again")
+                        .with_hint(
+                            "each operator, function and name is a level; to have fewer, turn one `let` into a \
+                             [[variable]], which starts the count again",
+                        )
                 } else {
                     levels[nth] = levels[nth].max(level + levels[used]);
                     path.push((nth, next + 1));
@@ -265,6 +268,7 @@ fn too_early(name: &str, problem: Problem, span: Range<usize>) -> Problem {
 fn cycle(names: Vec<&str>, span: Range<usize>) -> Problem {
     let message = format!("`{}` depends on itself, in the cycle {}", names[0], names.join(" -> "));
     Problem::new(span, message).with_hint(
-        "a [[variable]] can read its value of the previous row; a lookup's column of this name is written lookup.name",
+        "to read the previous row's value, use a [[variable]]; to read a lookup's column of this name, write \
+         lookup.name",
     )
 }

@@ -103,9 +103,8 @@ fn check(written: &Text, caching: Caching, source: &Schema, names: &mut Names<'_
                     let message = format!(
                         "`{columns}` fits {found} of the source's columns, and `{values}` {given} of the input's"
                     );
-                    checked.push(Err(
-                        Problem::new(span, message).with_hint("both must fit as many, and at least one".to_owned())
-                    ));
+                    checked.push(Err(Problem::new(span, message)
+                        .with_hint("both patterns must fit the same number of columns, and at least one".to_owned())));
                     continue;
                 }
                 for (column, input) in left.into_iter().zip(right) {
@@ -192,7 +191,7 @@ fn check_term(
             let range = |precision: u8| [18, 28, 38].iter().filter(|&&most| precision > most).count();
             if other.is_some() && range(left) != range(right) {
                 return problem(
-                    format!("`{name}` has precision {left}, and the other side {right}"),
+                    format!("`{name}` has precision {left}, and the other side has {right}"),
                     "declare both with a precision in one range: 1-18, 19-28, 29-38, or 39 and over".to_owned(),
                 );
             }
@@ -220,7 +219,9 @@ fn check_term(
     match untyped.filter(|_| term.is_range()) {
         Some(untyped) => problem(
             format!("`{op}` needs to know the type of `{untyped}`: as text, \"10\" is below \"9\""),
-            format!("add types = {{ {untyped} = \"int\" }} to its table, or \"date\", \"string\" or what else it is"),
+            format!(
+                "add types = {{ {untyped} = \"int\" }} to its table, or another type such as \"date\" or \"string\""
+            ),
         ),
         None => Ok(term),
     }

@@ -70,7 +70,7 @@ impl DynamicRules {
                 let hint = format!("add types = {{ {} = \"int\" }} to the source", name.value);
                 report.error(
                     &name.span,
-                    format!("a sequence is an int, and this column a {}", columns[column].ty),
+                    format!("a sequence is an int, and this column has the type {}", columns[column].ty),
                     hint,
                 );
             }
@@ -160,8 +160,9 @@ fn same_name_in_input(column: &Column, lookup: &Text, names: &mut Names<'_>) -> 
     let given = names.input.columns[input].ty;
     let checked = expr::check_as(&Ast::column(Some("input"), name, 0..0), *ty, names);
     if checked.is_err() {
-        let message =
-            format!("the cached column `{name}` has the type {ty}, and the input's column of that name {given}");
+        let message = format!(
+            "the cached column `{name}` has the type {ty}, and the input's column of that name has the type {given}"
+        );
         names.report.error(&lookup.span, message, "give both one type in `types`, or add an expression to `assign`");
     }
     checked.ok()

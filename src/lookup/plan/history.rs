@@ -171,7 +171,7 @@ fn period(dates: &WrittenDates, columns: &[Column], reserve: Reserve<'_>, names:
         names.report.error(
             &step.span,
             message,
-            "a date takes \"1 day\", a timestamp takes any, and a number takes none",
+            "use \"1 day\" for a date, and any step for a timestamp; remove `close_before` for a number",
         );
     }
     let open_end = dates.open_end.as_ref().and_then(|text| bound(text, "open_end", ty, names));

@@ -214,9 +214,10 @@ impl<'r> Names<'r> {
                         unknown(format!("the cache of `{table}` has no column `{name}`"), hint)
                     }
                     // It was written in quotes.
-                    None if span.len() > name.len() && !hint.ends_with('?') => {
-                        unknown(format!("unknown column `{name}`"), format!("for text, write '{name}'; else {hint}"))
-                    }
+                    None if span.len() > name.len() && !hint.ends_with('?') => unknown(
+                        format!("unknown column `{name}`"),
+                        format!("for text, write '{name}'; otherwise {hint}"),
+                    ),
                     _ => unknown(format!("unknown column `{name}`"), hint),
                 })
             }
@@ -331,10 +332,13 @@ impl Scope for Names<'_> {
         self.uses_lookups = true;
         let known = self.callable.iter().find(|(known, _)| same_name(known, name));
         known.map(|(_, signature)| signature.clone()).ok_or_else(|| {
-            let message =
-                if self.incomplete { String::new() } else { format!("no unconnected lookup `{name}` is in reach") };
+            let message = if self.incomplete {
+                String::new()
+            } else {
+                format!("no unconnected lookup `{name}` can be called here")
+            };
             Problem::new(span, message).with_hint(match &self.callable[..] {
-                [] => "a lookup with `inputs = { … }` is unconnected".to_owned(),
+                [] => "to make a lookup unconnected, give it `inputs = { … }`".to_owned(),
                 callable => suggest(name, callable.iter().map(|(known, _)| known.as_str())),
             })
         })

@@ -101,7 +101,7 @@ impl Written {
                 report.error(
                     &name.span,
                     "a lookup cannot have this name",
-                    "a name is not empty or `input`, and has no dot first",
+                    "a name cannot be empty, be `input`, or start with a dot",
                 );
             }
             fine
@@ -187,7 +187,8 @@ impl WrittenDynamic {
     fn read(section: &mut Section<'_>) -> Self {
         let synchronize = section.switch(dynamic::SYNCHRONIZE);
         if synchronize.is_some() {
-            let why = "cannot be combined with `synchronize`, where the database decides what a key is and rows stay";
+            let why =
+                "cannot be combined with `synchronize`, where the database compares the keys and no row is deleted";
             section.refuse(&["history", "delete_missing", "trim", "collation"], why);
         }
         let max_delete_share = section.switch(dynamic::DELETE_MISSING).map(|span| {
@@ -210,7 +211,11 @@ impl WrittenDynamic {
             && (history.is_some() || synchronize.is_some())
         {
             let message = "insert_existing = \"insert\" cannot be combined with `history` or `synchronize`";
-            section.report().error(span, message, "they hold each key, or its open version, once");
+            section.report().error(
+                span,
+                message,
+                "with those settings a key can have only one row, or one open version",
+            );
         }
         Self {
             row_type: section.text(dynamic::ROW_TYPE),

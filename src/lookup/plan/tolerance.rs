@@ -28,7 +28,7 @@ pub(super) fn apply(written: &Text, conditions: &mut [Vec<Term>], columns: &[Col
             _ => {
                 return problem(
                     "`tolerance` cannot be combined with several range terms",
-                    "it limits the distance of one term; write the limit as a term of its own",
+                    "`tolerance` limits the distance of one term only; write the limit as a term of its own",
                 );
             }
         }

@@ -21,7 +21,7 @@ impl PasswordFile {
             return Err(ignored("it is not a plain file"));
         }
         if platform::is_open_to_others(&metadata) {
-            return Err(ignored("other users have access to it; `chmod 600` takes that away"));
+            return Err(ignored("other users have access to it; `chmod 600` removes that access"));
         }
         let bytes = std::fs::read(&path).map_err(|cause| ignored(&format!("it cannot be read ({cause})")))?;
         Ok(Some(Self { text: String::from_utf8_lossy(&bytes).into_owned(), path }))

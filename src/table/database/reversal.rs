@@ -159,7 +159,12 @@ impl Reversal<'_> {
                     let loss =
                         format!("has lost what was changed after run {}, as in the row with {changed}", self.run);
                     let refusal = self.drift(&format!("the row with {changed} has other values"));
-                    self.accept(table, &loss, refusal, "to overwrite them, as is right if a trigger has set them")?;
+                    self.accept(
+                        table,
+                        &loss,
+                        refusal,
+                        "to overwrite those values, which is right if a trigger has set them",
+                    )?;
                 }
                 Task::CheckAbsent => {
                     let by_key = target(Mode::Delete, connection)?;

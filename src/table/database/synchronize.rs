@@ -233,8 +233,9 @@ impl<'a> Key<'a> {
         let columns = log_columns(connection);
         connection.insert_if_absent(log, &[&columns[0], &columns[1]], &[text(run_id), text(&self.hash)])?;
         let row = self.find(connection)?.ok_or_else(|| {
-            Error::data("a row that was just inserted is not found by its key")
-                .with_hint("a trigger, or the type of a key column, changes the key on its way in")
+            Error::data("a row that was just inserted is not found by its key").with_hint(
+                "check whether a trigger, or the type of a key column, changes the key when the row is inserted",
+            )
         })?;
         match generated.filter(|&column| row[column] == Value::Null) {
             None => Ok(Synced { row, ours: true }),

@@ -177,8 +177,10 @@ impl CellDecoder {
         };
         value.map_err(|error| match self.is_declared[index] {
             true => bad_value(error, name, text),
-            false => bad_value(error, name, text)
-                .with_further_hint("its first rows made the column one of dates, and `types` can give it another type"),
+            false => bad_value(error, name, text).with_further_hint(
+                "the column is read as dates because its first rows hold dates; to change that, declare its type in \
+                 `types`",
+            ),
         })
     }
 }

@@ -88,8 +88,9 @@ impl Schema {
             }
             if shape.mentioned.iter().chain(shape.types.iter().map(|(name, _)| name)).any(|used| same_name(used, name))
             {
-                return Err(Error::job(format!("two columns are named `{name}`"))
-                    .with_hint("name them apart in the file, or with `skip_lines = 1` and `header = [...]`"));
+                return Err(Error::job(format!("two columns are named `{name}`")).with_hint(
+                    "give them different names in the file, or with `skip_lines = 1` and `header = [...]`",
+                ));
             }
             let mut distinct = format!("{}_{}", if name.is_empty() { "column" } else { name }, index + 1);
             while !taken.insert(distinct.to_lowercase()) {

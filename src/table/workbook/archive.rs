@@ -54,7 +54,7 @@ impl<'a> Archive<'a> {
             let (name, size) = (part.name_raw().to_ascii_lowercase(), part.size());
             let found = measure(part.take(size + 1)).map_err(damaged)?;
             if found.len as u64 != size {
-                return Err(damaged("one of its parts has another length than it says"));
+                return Err(damaged("one of its parts does not have the length that the archive states"));
             } else if name.ends_with(b"sharedstrings.xml") {
                 kept += found.len + found.tags * STRING_PER_TAG;
             } else if name.ends_with(b"/styles.xml") {

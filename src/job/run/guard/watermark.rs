@@ -191,7 +191,7 @@ impl<'a> Increment<'a> {
             self.context.resources.account.try_reserve(HASHES_PER_RECORD * BYTES_PER_HASH).ok_or_else(|| {
                 let name = &self.columns[self.column].name;
                 Error::data(format!("too many rows have one value of `{name}` to remember them within `memory`"))
-                    .with_hint("raise `memory`, or name a finer column in `incremental`")
+                    .with_hint("raise `memory`, or name a column with more distinct values in `incremental`")
             })?;
         self.memory.push(reserved);
         Ok(())
@@ -235,7 +235,8 @@ fn decode(job: &Job, file: &JobFile, record: &[u8], Column { name, ty }: &Column
     match text::convert(Datum::String(stored.value.as_bytes()), *ty, &Arena::new()).map(Datum::to_value) {
         Ok(value) if same_name(name, &stored.column) => check_parameters(job, file, &stored).map(|()| (stored, value)),
         _ => Err(Error::job(format!(
-            "the job has loaded up to {} = {}, which says nothing about the {ty} column `{name}`",
+            "the job has loaded up to {} = {}, which says nothing about the {ty} column `{name}` that `incremental` \
+             now names",
             stored.column, stored.value
         ))
         .with_hint_for(|caller| format!("undo the change, or add {} to load every row again", caller.force()))),
@@ -247,8 +248,8 @@ fn check_parameters(job: &Job, file: &JobFile, stored: &Stored) -> Result<()> {
     for RowParameter { name, value, picks_rows } in &file.row_parameters {
         let Some(earlier) = stored.parameters.get(name).filter(|earlier| *earlier != value) else { continue };
         let message = format!(
-            "the job has loaded up to {} = {} with {name} = {earlier}, and would leave out the rows below that for \
-             {name} = {value} too",
+            "the job has loaded up to {} = {} with {name} = {earlier}, and would leave out the rows below that \
+             watermark for {name} = {value} too",
             stored.column, stored.value
         );
         if *picks_rows {

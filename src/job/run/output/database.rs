@@ -99,7 +99,8 @@ pub(in crate::job::run) fn warn_of_unasked_databases(context: Context<'_>, plan:
     for name in databases_of(run) {
         if !urls_that_may_reach(context, plan, run, name).iter().any(|url| url.to_string() == name) {
             context.job.warn(&format!(
-                "the job no longer names {name}, which has the rows of the dropped run if its table `lkp_runs` lists {}",
+                "the job no longer names {name}; if its table `lkp_runs` lists {}, that database has the rows of the \
+                 dropped run",
                 run.id
             ));
         }

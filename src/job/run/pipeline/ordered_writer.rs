@@ -110,7 +110,8 @@ fn too_many(fatal: Error, max_errors: u64) -> Error {
     let advice = match max_errors {
         0 => "fix the row and run the same command again, or set `max_errors` to put such rows aside".to_owned(),
         _ => format!(
-            "that is one more rejected row than max_errors = {max_errors} allows: fix it or raise the limit, and run the same command again"
+            "that is one more rejected row than max_errors = {max_errors} allows: fix the row or raise the limit, \
+             and run the same command again"
         ),
     };
     fatal.with_further_hint(advice)

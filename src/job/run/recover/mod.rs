@@ -214,7 +214,10 @@ fn refuse(refusal: Refusal, store: &Store, run: &Bookmark, reason: &str) -> Erro
         ))
         .with_hint_for(|caller| {
             let restart = caller.restart();
-            format!("revert that to resume it, or add {restart}, which puts every cache back as it was before that run")
+            format!(
+                "revert that change to resume the run, or add {restart}, which puts every cache back as it was \
+                 before that run"
+            )
         }),
         Refusal::PartlyCommitted => Error::job(format!(
             "the unfinished run of {job} has reached some of its databases, so it cannot be dropped, and {reason}"

@@ -13,7 +13,7 @@ use crate::table::database::target::{Target, TargetColumn};
 use crate::value::{Column, Datum, Type};
 
 pub(super) fn table(odbc: &mut Odbc, table: &str, mode: Mode) -> Result<()> {
-    const NEEDED: &str = "lkp needs them to apply each row exactly once";
+    const NEEDED: &str = "lkp needs transactions to apply each row exactly once";
     if !odbc.server.has_transactions {
         return Err(Error::job("the database has no transactions").with_hint(NEEDED));
     }

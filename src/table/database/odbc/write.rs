@@ -116,7 +116,11 @@ fn check_inserts_differ(odbc: &mut Odbc, target: &Target, actions: &[Action<'_>]
     let inserted = actions.iter().filter(|(mode, _)| *mode == Mode::Insert).map(|(_, row)| *row);
     let (doubtful, mut found) = (Vec::from_iter(inserted.filter(is_doubtful)), 0);
     find(odbc, target, &doubtful, (|column| column.is_key, |_| false), &mut |_, _| found += 1)?;
-    if found > doubtful.len() { Err(Error::data("the table's collation takes two keys for one")) } else { Ok(()) }
+    if found > doubtful.len() {
+        Err(Error::data("the table's collation treats two different keys as the same"))
+    } else {
+        Ok(())
+    }
 }
 
 /// Whether an update can only check that the column keeps its value.

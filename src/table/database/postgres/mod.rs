@@ -108,7 +108,7 @@ impl Connection for Postgres {
             self.client.prepare(&format!("SELECT * FROM ({}) AS lkp_source", select.sql)).map_err(failure)?;
         if statement.params().len() != select.values.len() {
             return Err(
-                Error::job("`query` has a placeholder of PostgreSQL's").with_hint("write a parameter as $$name")
+                Error::job("`query` has a placeholder in PostgreSQL's syntax").with_hint("write a parameter as $$name")
             );
         }
         Ok(statement.columns().iter().map(values::field).collect())
@@ -249,9 +249,9 @@ fn failure(cause: postgres::Error) -> Error {
     };
     match reported.hint() {
         Some(hint) => error.with_hint(hint),
-        None if *reported.code() == postgres::error::SqlState::UNDEFINED_TABLE => {
-            error.with_hint("`table` is taken in exactly its letter case; name another schema as `schema.table`")
-        }
+        None if *reported.code() == postgres::error::SqlState::UNDEFINED_TABLE => error.with_hint(
+            "`table` must have the exact letter case of the table's name; name another schema as `schema.table`",
+        ),
         None => error,
     }
 }

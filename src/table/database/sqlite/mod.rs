@@ -98,7 +98,9 @@ impl Connection for Sqlite {
             return Err(Error::job("`query` must be a SELECT"));
         }
         if statement.parameter_count() != select.values.len() {
-            return Err(Error::job("`query` has a placeholder of SQLite's").with_hint("write a parameter as $$name"));
+            return Err(
+                Error::job("`query` has a placeholder in SQLite's syntax").with_hint("write a parameter as $$name")
+            );
         }
         Ok(statement.columns().map(|column| values::field(column.name(), column.decl_type().unwrap_or(""))).collect())
     }
@@ -208,8 +210,10 @@ fn failure(cause: rusqlite::Error) -> Error {
         ErrorCode::TooBig => Error::data(message),
         // SQLite's code for an error in a statement.
         ErrorCode::Unknown => Error::job(message),
-        ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked => Error::storage(message)
-            .with_hint("another program has held it for a minute; end its transaction and run the same command again"),
+        ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked => Error::storage(message).with_hint(
+            "another program has kept the database locked for a minute; end its transaction and run the same command \
+             again",
+        ),
         _ => Error::storage(message),
     }
 }
