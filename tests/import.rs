@@ -201,7 +201,7 @@ fn a_job_that_needs_work_says_why_and_is_refused() {
     for (export, job, why) in [
         (with_override("SELECT * FROM a, b WHERE a.x = b.x(+)"), PRICE, "(+)"),
         (with_override("SELECT * FROM $$SCHEMA.PRICES"), PRICE, "$$SCHEMA"),
-        (with_override("SELECT PRODUCT, SINCE, MAX(AMOUNT) FROM PRICES"), PRICE, "these names: PRICE"),
+        (with_override("SELECT PRODUCT, SINCE, MAX(AMOUNT) FROM PRICES"), PRICE, "None is called: PRICE"),
         (with_override("SELECT * FROM PRICES ORDER BY ABS(AMOUNT)"), PRICE, "ABS(AMOUNT)"),
         (with_override("DELETE FROM PRICES"), PRICE, "not a SELECT"),
         (with_override("SELECT TOP 5 * FROM PRICES"), PRICE, "TOP"),

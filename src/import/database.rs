@@ -113,9 +113,7 @@ fn selected<'a, 'x>(items: &[Item<'_>], draft: &mut Draft<'a, 'x>) -> Vec<&'a Po
     }
     let list = super::ports::names(others).join(", ");
     if places.contains(&None) {
-        draft
-            .notes
-            .todo(format!("Name the query's columns after their ports with AS. No column has these names: {list}."));
+        draft.notes.todo(format!("Name the query's columns after their ports with AS. None is called: {list}."));
         return ports.columns().collect();
     }
     draft.notes.note(format!("These ports are left out, as the SQL override does not select them: {list}."));

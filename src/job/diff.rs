@@ -47,8 +47,8 @@ impl Diff {
         let file = JobFile::read(job, &report)?;
         if *lacks_a_value {
             return Err(mistakes(&report).with_further_hint(
-                "`lkp diff` reads the whole job, so it needs every parameter whose value `lkp history` does not show \
-                 for the latest finished run",
+                "`lkp diff` reads the whole job, so it needs every parameter. It would use the value from the \
+                 latest finished run, but no such value is on record",
             ));
         }
         let file = file.ok_or_else(|| mistakes(&report))?;
