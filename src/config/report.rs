@@ -134,8 +134,9 @@ impl Report {
         let path = self.included_at(&problem.span).map_or_else(|| self.path.clone(), |path| path.display().to_string());
         let snippet = Snippet::source(text).path(&path).annotation(AnnotationKind::Primary.span(span));
         let group = Level::ERROR.primary_title(&problem.message).element(snippet);
-        let shown =
-            Renderer::plain().render(&[group.elements(problem.hint.iter().map(|hint| Level::HELP.message(hint)))]);
+        // An error's further hints are joined to its first, and each gets a line of its own here.
+        let hints = problem.hint.iter().flat_map(|hint| hint.split("\n  help: "));
+        let shown = Renderer::plain().render(&[group.elements(hints.map(|hint| Level::HELP.message(hint)))]);
         shown.strip_prefix("error: ").unwrap_or(&shown).to_owned()
     }
 }
