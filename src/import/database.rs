@@ -74,7 +74,7 @@ fn translated(tokens: &[Token<'_>], draft: &mut Draft<'_, '_>) -> String {
 
 fn with_filter(table: &str, tokens: &[Token<'_>], draft: &mut Draft<'_, '_>) {
     if table.starts_with('$') || table.contains("$$") {
-        draft.notes.todo(format!("Write out {table} in the query: lkp pastes no text into SQL."));
+        draft.notes.todo(format!("Write out {table} in the query: lkp does not paste text into SQL."));
     }
     if table.contains('.') && !draft.is_in_mapping() {
         sql::note_schema(table, &mut draft.notes);
