@@ -10,6 +10,7 @@ use std::time::Instant;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Activity {
     /// No other thread has work.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     Alone,
     Parallel,
     /// Each of these holds one lock: on a reader, on the store, on the outputs, or on the end of a segment.
