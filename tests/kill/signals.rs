@@ -1,31 +1,19 @@
-//! Real processes, stopped by signals at random moments, end byte for byte as one that was left alone.
-//!
-//! `LKP_KILL_ROWS` and `LKP_KILLS` make it larger; scripts/torture sets them.
-#![cfg(feature = "cli")]
-#![allow(clippy::unwrap_used, clippy::panic)]
+//! One large load, stopped by each kind of signal, repeats no more than it must.
 
 use std::fmt::Write;
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Instant;
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-const JOB: &str = include_str!("fixtures/two-caches.toml");
+use crate::{lkp, setting};
+
+const JOB: &str = include_str!("../fixtures/two-caches.toml");
 const RESULTS: [&str; 4] = ["facts.csv", "new.csv", "customers.csv", "products.csv"];
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
-}
-
-fn lkp(folder: &Path, arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_lkp"));
-    command.current_dir(folder).args(arguments);
-    command
-}
 
 struct Load {
     input: TempDir,
