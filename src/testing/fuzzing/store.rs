@@ -1,51 +1,61 @@
-//! The store's files and its operations.
+//! The store's files and its operations. All files are in memory.
 
-use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::error::Result;
+use crate::store::Direction;
 use crate::store::format::IGNORE_CHECKSUMS;
 use crate::store::model::{Op, Trial};
-use crate::store::sample::{KEYS, LOG, MANIFEST, OTHER_SEGMENT, SEGMENT, Sample};
-use crate::store::{Direction, Snapshot, Store};
-use crate::testing::simulated::Simulated;
+use crate::store::sample::{COMMITS, KEYS, LOG, MANIFEST, OTHER_SEGMENT, SEGMENT, Sample};
+use crate::testing::simulated::{InMemory, Simulated};
 
 thread_local! {
-    static SAMPLE: Sample = {
-        fastrand::seed(0);
-        Sample::new()
-    };
+    /// The log and the manifest do not grow with the rows, so more of those would only slow their targets.
+    static FEW_ROWS: Sample = sample_of(COMMITS + 1);
+    static MANY_ROWS: Sample = sample_of(KEYS);
+}
+
+fn sample_of(keys: u8) -> Sample {
+    fastrand::seed(0);
+    Sample::in_memory(keys)
 }
 
 /// Edits a log.
-pub fn log(edits: &[u8]) {
-    damage(LOG, edits);
+pub fn log(input: &[u8]) {
+    FEW_ROWS.with(|sample| damage(sample, LOG, input));
 }
 
 /// Edits a manifest.
-pub fn manifest(edits: &[u8]) {
-    damage(MANIFEST, edits);
+pub fn manifest(input: &[u8]) {
+    FEW_ROWS.with(|sample| damage(sample, MANIFEST, input));
 }
 
 /// Edits a segment.
-pub fn segment(edits: &[u8]) {
-    damage(SEGMENT, edits);
+pub fn segment(input: &[u8]) {
+    MANY_ROWS.with(|sample| damage(sample, SEGMENT, input));
 }
 
 /// With checksums, an edited file gives the right answers or an error that names it. Without them it may give any
 /// answer, but no panic, no endless loop and no large allocation.
-fn damage(file: &str, edits: &[u8]) {
-    SAMPLE.with(|sample| {
-        let _ = sample.read_with(file, |bytes| edit(bytes, edits));
-        let whole = [MANIFEST, SEGMENT, OTHER_SEGMENT, LOG].map(|file| (sample.path(file), sample.bytes(file)));
-        let mut bytes = sample.bytes(file);
-        edit(&mut bytes, edits);
-        fs::write(sample.path(file), bytes).unwrap();
-        IGNORE_CHECKSUMS.set(true);
-        let _ = (read_published(sample.folder.path()), read_working(sample.folder.path()));
-        IGNORE_CHECKSUMS.set(false);
-        whole.iter().for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
-    });
+///
+/// The first byte chooses one way to read, so that the fuzzer spends its time on the way that still finds new code.
+fn damage(sample: &Sample, file: &str, input: &[u8]) {
+    let [way, edits @ ..] = input else { return };
+    let read = match way % 3 {
+        0 => return drop(sample.read_with(file, |bytes| edit(bytes, edits))),
+        1 => read_published,
+        _ => read_working,
+    };
+    // A writer removes the files that an edited manifest no longer names.
+    let whole = [MANIFEST, SEGMENT, OTHER_SEGMENT, LOG].map(|file| (file, sample.bytes(file)));
+    let mut bytes = sample.bytes(file);
+    edit(&mut bytes, edits);
+    sample.write(file, &bytes);
+    IGNORE_CHECKSUMS.set(true);
+    let _ = read(sample);
+    IGNORE_CHECKSUMS.set(false);
+    whole.iter().for_each(|(file, bytes)| sample.write(file, bytes));
 }
 
 /// Each edit is a kind and a length, a place counted from either end, and a byte.
@@ -67,20 +77,20 @@ fn edit(bytes: &mut Vec<u8>, edits: &[u8]) {
     }
 }
 
-fn read_published(path: &Path) -> Result<()> {
-    let snapshot = Snapshot::open(path)?;
+fn read_published(sample: &Sample) -> Result<()> {
+    let snapshot = sample.snapshot()?;
     let _ = snapshot.verify();
     let (rows, other) = (snapshot.layers(snapshot.cache("rows")?)?, snapshot.layers(snapshot.cache("other")?)?);
     let _ = rows.diff(other, |_, _, _| Ok(()));
     let mut sweeper = rows.sweep()?;
-    (0..=KEYS).step_by(7).try_for_each(|key| sweeper.get(&[key]).map(drop))
+    (0..=sample.keys).step_by(7).try_for_each(|key| sweeper.get(&[key]).map(drop))
 }
 
-fn read_working(path: &Path) -> Result<()> {
-    let mut store = Store::open_on(&Simulated::new(0).disk(), path, 1 << 20)?;
-    let (id, keys) = (store.cache("rows"), Vec::from_iter((0..=KEYS).map(|key| [key])));
+fn read_working(sample: &Sample) -> Result<()> {
+    let mut store = sample.store()?;
+    let (id, keys) = (store.cache("rows"), Vec::from_iter((0..=sample.keys).map(|key| [key])));
     for direction in [Direction::Forward, Direction::Backward] {
-        let _ = store.range(id, &[1][..]..&[KEYS - 1][..], direction).map(Iterator::count);
+        let _ = store.range(id, &[1][..]..&[sample.keys - 1][..], direction).map(Iterator::count);
     }
     keys.iter().for_each(|key| drop(store.get(id, key)));
     store.get_many(id, &keys).map(drop)
@@ -89,9 +99,10 @@ fn read_working(path: &Path) -> Result<()> {
 /// Operations, faults and power cuts against a model: a seed, a budget, then four bytes for each operation.
 pub fn operations(input: &[u8]) {
     let [seed, budget, ops @ ..] = input else { return };
-    let folder = tempfile::tempdir().unwrap();
+    let folder = Path::new("/");
     fastrand::seed((*seed).into());
-    let mut trial = Trial::new(&Simulated::new((*seed).into()), folder.path().join("store"), 1 << (budget % 22));
+    let disk = Simulated::on(Arc::new(InMemory::new(folder)), (*seed).into());
+    let mut trial = Trial::new(&disk, folder.join("store in memory"), 1 << (budget % 22));
     for &op in ops.as_chunks().0 {
         trial.step(Op::from(op)).unwrap();
     }

@@ -4,11 +4,12 @@
 //! names and not their bytes, and a rename is atomic. Of all else, any part may reach the disk in any order.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use fastrand::Rng;
 
+use super::medium::Medium;
 use crate::disk::directory_of;
 
 pub(super) type Inode = usize;
@@ -53,9 +54,9 @@ impl DurableState {
     }
 
     /// Takes up a file that was made behind its back.
-    pub fn adopt(&mut self, path: &Path) -> io::Result<()> {
-        if !self.names.contains_key(path) && path.is_file() {
-            self.contents.push(Content { synced: fs::read(path)?, unsynced: Vec::new() });
+    pub fn adopt(&mut self, medium: &dyn Medium, path: &Path) -> io::Result<()> {
+        if !self.names.contains_key(path) && medium.is_file(path) {
+            self.contents.push(Content { synced: medium.read(path)?, unsynced: Vec::new() });
             self.record(Node::File(self.contents.len() - 1), None, Some(path)).synced = true;
         }
         Ok(())
@@ -109,8 +110,8 @@ impl DurableState {
         self.contents[inode].unsynced.retain(|change| matches!(change, Change::SetLen(_)));
     }
 
-    /// Decides what survives, and makes the real directory that.
-    pub fn cut_power(&mut self, random: &mut Rng) -> io::Result<()> {
+    /// Decides what survives, and makes the medium hold that.
+    pub fn cut_power(&mut self, medium: &dyn Medium, random: &mut Rng) -> io::Result<()> {
         let touched: BTreeSet<PathBuf> = self.moves.iter().flat_map(|step| step.to.clone()).collect();
         let (mut names, odds) = (BTreeMap::new(), odds(random));
         for step in std::mem::take(&mut self.moves).iter().filter(|step| step.synced || random.f32() < odds) {
@@ -120,13 +121,13 @@ impl DurableState {
         let before = std::mem::take(&mut self.names);
         // Parents come before their children.
         for path in touched {
-            match names.get(&path).filter(|_| directory_of(&path).is_dir()) {
+            match names.get(&path).filter(|_| medium.is_directory(directory_of(&path))) {
                 Some(&node) => {
-                    self.restore(&path, node, before.get(&path) == Some(&node))?;
+                    self.restore(medium, &path, node, before.get(&path) == Some(&node))?;
                     self.record(node, None, Some(&path)).synced = true;
                 }
-                None if path.is_dir() => fs::remove_dir_all(path)?,
-                None if path.exists() => fs::remove_file(path)?,
+                None if medium.is_directory(&path) => medium.remove_directory(&path)?,
+                None if medium.exists(&path) => medium.remove(&path)?,
                 None => {}
             }
         }
@@ -134,10 +135,10 @@ impl DurableState {
     }
 
     /// A file that lost nothing is left alone, and so keeps its times.
-    fn restore(&self, path: &Path, node: Node, was_there: bool) -> io::Result<()> {
+    fn restore(&self, medium: &dyn Medium, path: &Path, node: Node, was_there: bool) -> io::Result<()> {
         match node {
-            Node::File(inode) if was_there && fs::read(path)? == self.contents[inode].synced => Ok(()),
-            Node::File(inode) => fs::write(path, &self.contents[inode].synced),
+            Node::File(inode) if was_there && medium.read(path)? == self.contents[inode].synced => Ok(()),
+            Node::File(inode) => medium.write(path, &self.contents[inode].synced),
             Node::Directory => Ok(()),
         }
     }

@@ -1,9 +1,11 @@
 //! A disk that fails, stops and loses power on request.
 //!
-//! Calls pass through to a real directory, which plays the page cache, so maps and plain path checks work. Nothing is
-//! really synced: a [`DurableState`] keeps track of what would outlast a power cut.
+//! Calls pass through to a [`Medium`], which plays the page cache. That is usually a real directory, so that maps and
+//! plain path checks work. Nothing is really synced: a [`DurableState`] keeps track of what would outlast a power cut.
 
 mod durable_state;
+mod in_memory;
+mod medium;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -12,6 +14,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use durable_state::{Change, DurableState, Inode};
+#[cfg(fuzzing)]
+pub(crate) use in_memory::InMemory;
+pub(crate) use medium::Medium;
 use memmap2::Mmap;
 
 use crate::disk::real::Real;
@@ -104,11 +109,19 @@ fn error_of(fault: Fault) -> io::Error {
 
 /// Files that were made behind its back count as synced.
 #[derive(Clone)]
-pub(crate) struct Simulated(Arc<Mutex<State>>);
+pub(crate) struct Simulated {
+    state: Arc<Mutex<State>>,
+    medium: Arc<dyn Medium>,
+}
 
 impl Simulated {
     pub fn new(seed: u64) -> Self {
-        Self(Arc::new(Mutex::new(State { random: fastrand::Rng::with_seed(seed), ..State::default() })))
+        Self::on(Arc::new(Real), seed)
+    }
+
+    pub fn on(medium: Arc<dyn Medium>, seed: u64) -> Self {
+        let state = State { random: fastrand::Rng::with_seed(seed), ..State::default() };
+        Self { state: Arc::new(Mutex::new(state)), medium }
     }
 
     pub fn disk(&self) -> Disk {
@@ -116,7 +129,7 @@ impl Simulated {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Lets `calls` more calls pass, and strikes the first after them that the fault applies to.
@@ -139,7 +152,7 @@ impl Simulated {
     /// Loses, tears and reorders what was not synced. No file may be open.
     pub fn cut_power(&self) -> io::Result<()> {
         let state = &mut *self.state();
-        state.durable.cut_power(&mut state.random)
+        state.durable.cut_power(&*self.medium, &mut state.random)
     }
 }
 
@@ -167,13 +180,13 @@ impl Simulated {
 impl FileSystem for Simulated {
     fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn Handle>> {
         let mut state = self.state();
-        let creates =
-            matches!(mode, Mode::Create | Mode::CreatePrivate | Mode::Scratch) || mode == Mode::Lock && !path.exists();
+        let creates = matches!(mode, Mode::Create | Mode::CreatePrivate | Mode::Scratch)
+            || mode == Mode::Lock && !self.medium.exists(path);
         state.pass(if creates { Call::Create } else { Call::Read })?;
         if !matches!(mode, Mode::Read | Mode::Scratch) {
-            state.durable.adopt(path)?;
+            state.durable.adopt(&*self.medium, path)?;
         }
-        let real = Real.open(path, mode)?;
+        let handle = self.medium.open(path, mode)?;
         let inode = match mode {
             Mode::Scratch => None,
             Mode::Read | Mode::Write => state.durable.find(path),
@@ -181,22 +194,22 @@ impl FileSystem for Simulated {
                 Some(state.durable.create_file(path, mode != Mode::Lock))
             }
         };
-        Ok(Box::new(OpenFile { disk: self.clone(), real, inode }))
+        Ok(Box::new(OpenFile { disk: self.clone(), handle, inode }))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let mut state = self.state();
         state.pass(Call::Create)?;
-        state.durable.adopt(from)?;
-        state.durable.adopt(to)?;
-        Real.rename(from, to).map(|()| state.durable.rename(from, to))
+        state.durable.adopt(&*self.medium, from)?;
+        state.durable.adopt(&*self.medium, to)?;
+        self.medium.rename(from, to).map(|()| state.durable.rename(from, to))
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         let mut state = self.state();
         state.pass(Call::Free)?;
-        state.durable.adopt(path)?;
-        Real.remove(path)?;
+        state.durable.adopt(&*self.medium, path)?;
+        self.medium.remove(path)?;
         state.durable.remove(path);
         state.full = false;
         Ok(())
@@ -205,19 +218,21 @@ impl FileSystem for Simulated {
     fn list(&self, directory: &Path) -> io::Result<Vec<PathBuf>> {
         self.state().pass(Call::Read)?;
         // In an order that does not depend on the real file system.
-        Ok(BTreeSet::from_iter(Real.list(directory)?).into_iter().collect())
+        Ok(BTreeSet::from_iter(self.medium.list(directory)?).into_iter().collect())
     }
 
     fn create_directory(&self, path: &Path) -> io::Result<()> {
         let mut state = self.state();
-        state.pass(if path.exists() { Call::Read } else { Call::Create })?;
-        Real.create_directory(path).map(|()| state.durable.create_directory(path))
+        state.pass(if self.medium.exists(path) { Call::Read } else { Call::Create })?;
+        self.medium.create_directory(path).map(|()| state.durable.create_directory(path))
     }
 
     fn sync_directory(&self, path: &Path) -> io::Result<()> {
         let mut state = self.state();
         state.pass(Call::Sync)?;
-        std::fs::metadata(path)?;
+        if !self.medium.exists(path) {
+            return Err(io::ErrorKind::NotFound.into());
+        }
         if state.heeds(Location::caller()) {
             state.durable.sync_directory(path);
         }
@@ -226,19 +241,19 @@ impl FileSystem for Simulated {
 
     fn set_mode(&self, path: &Path, mode: u32) -> io::Result<()> {
         self.state().pass(Call::Create)?;
-        Real.set_mode(path, mode)
+        self.medium.set_mode(path, mode)
     }
 
     /// A power cut does not model permissions, so the real sync of a final copy is of no use here.
     fn copy_access(&self, from: &Path, to: &Path, _copy: AccessCopy) -> io::Result<()> {
         self.state().pass(Call::Create)?;
-        Real.copy_access(from, to, AccessCopy::Writable)
+        self.medium.copy_access(from, to, AccessCopy::Writable)
     }
 }
 
 struct OpenFile {
     disk: Simulated,
-    real: Box<dyn Handle>,
+    handle: Box<dyn Handle>,
     /// `None` for a file that a power cut cannot change.
     inode: Option<Inode>,
 }
@@ -246,7 +261,7 @@ struct OpenFile {
 impl Handle for OpenFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         self.disk.state().pass(Call::Read)?;
-        self.real.read_at(buffer, offset)
+        self.handle.read_at(buffer, offset)
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
@@ -254,7 +269,7 @@ impl Handle for OpenFile {
         let fault = state.enter(Call::Write)?;
         let len =
             if fault.is_some() { state.random.usize(..=bytes.len()).max(1).min(bytes.len()) } else { bytes.len() };
-        let written = self.real.write_at(&bytes[..len], offset)?;
+        let written = self.handle.write_at(&bytes[..len], offset)?;
         if let Some(inode) = self.inode {
             state.durable.change(inode, Change::Write(offset as usize, bytes[..written].to_vec()));
         }
@@ -263,13 +278,13 @@ impl Handle for OpenFile {
 
     fn version(&self) -> io::Result<FileVersion> {
         self.disk.state().pass(Call::Read)?;
-        self.real.version()
+        self.handle.version()
     }
 
     fn set_len(&self, len: u64) -> io::Result<()> {
         let mut state = self.disk.state();
         state.pass(Call::Free)?;
-        self.real.set_len(len)?;
+        self.handle.set_len(len)?;
         self.inode.inspect(|&inode| state.durable.change(inode, Change::SetLen(len as usize)));
         Ok(())
     }
@@ -287,6 +302,6 @@ impl Handle for OpenFile {
 
     fn map(&self) -> io::Result<Mmap> {
         self.disk.state().pass(Call::Read)?;
-        self.real.map()
+        self.handle.map()
     }
 }
