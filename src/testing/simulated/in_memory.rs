@@ -173,21 +173,22 @@ mod tests {
     #[test]
     fn a_store_makes_the_same_calls_and_leaves_the_same_files_as_on_a_real_disk() {
         for seed in 0..8 {
+            // The folder exists in both cases, because a store makes other calls if the system says that it does not.
             let folder = tempfile::tempdir().unwrap();
-            let store = folder.path().join("store");
+            let store = folder.path();
             let outcome = |medium: Arc<dyn Medium>| {
                 fastrand::seed(seed);
                 let (disk, mut random) = (Simulated::on(medium.clone(), seed), fastrand::Rng::with_seed(seed));
-                let mut trial = Trial::new(&disk, store.clone(), 4 << (2 * seed));
+                let mut trial = Trial::new(&disk, store.to_owned(), 4 << (2 * seed));
                 for _ in 0..60 {
                     trial.step(Op::from(random.u32(..).to_le_bytes())).unwrap();
                 }
                 trial.finish().unwrap();
                 let files =
-                    medium.list(&store).unwrap().into_iter().map(|path| (path.clone(), medium.read(&path).unwrap()));
+                    medium.list(store).unwrap().into_iter().map(|path| (path.clone(), medium.read(&path).unwrap()));
                 (disk.fault_points(), BTreeMap::from_iter(files))
             };
-            assert!(outcome(Arc::new(InMemory::new(folder.path()))) == outcome(Arc::new(Real)), "seed {seed}");
+            assert!(outcome(Arc::new(InMemory::new(store))) == outcome(Arc::new(Real)), "seed {seed}");
         }
     }
 }
