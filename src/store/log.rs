@@ -201,3 +201,76 @@ impl LogReader {
         Ok(false)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::error::StorageFault;
+    use crate::testing::simulated::Simulated;
+
+    const SEED: Seed = Seed(0b0110);
+    const NUMBER: u64 = 0b0011;
+
+    /// A log whose commits have so many bytes of records, and where each frame ends.
+    fn log_of(lengths: &[usize]) -> (Vec<u8>, Vec<usize>) {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("log");
+        let mut log = LogWriter::create(&Simulated::new(0).disk(), &path, SEED, NUMBER).unwrap();
+        let commit = |&len: &usize| {
+            let records = Vec::from_iter((0..len).map(|nth| (nth % 251) as u8));
+            log.append(b"bookmark", &[("rows", &records)]).unwrap().close().unwrap();
+            log.len as usize
+        };
+        let ends = lengths.iter().map(commit).collect();
+        (fs::read(path).unwrap(), ends)
+    }
+
+    fn commits_in(bytes: &[u8], number: u64) -> Result<usize> {
+        let file = Disk::real().open(&std::env::temp_dir(), Mode::Scratch)?;
+        file.write_at(bytes, 0)?;
+        let mut log = LogReader::open(file, SEED, number)?;
+        std::iter::from_fn(|| log.next().transpose()).try_fold(0, |count, commit| commit.map(|_| count + 1))
+    }
+
+    #[test]
+    fn no_other_log_of_the_store_passes_for_it() {
+        let (bytes, _) = log_of(&[10]);
+        assert_eq!(commits_in(&bytes, NUMBER).unwrap(), 1);
+        for other in (0..16).filter(|&other| other != NUMBER) {
+            assert_eq!(commits_in(&bytes, other).unwrap_err().storage_fault(), Some(StorageFault::Damaged));
+        }
+    }
+
+    #[test]
+    fn every_block_of_a_large_commit_is_checked() {
+        let (whole, ends) = log_of(&[2 * READ_BLOCK as usize + 100]);
+        assert_eq!(commits_in(&whole, NUMBER).unwrap(), 1);
+        for place in [200, READ_BLOCK as usize + 200, ends[0] - 1] {
+            let mut bytes = whole.clone();
+            bytes[place] ^= 1;
+            assert_eq!(commits_in(&bytes, NUMBER).unwrap(), 0);
+        }
+    }
+
+    #[test]
+    fn a_later_frame_is_found_even_if_its_header_lies_in_two_blocks() {
+        let boundary = (START + READ_BLOCK) as usize;
+        let filling = READ_BLOCK as usize - (log_of(&[READ_BLOCK as usize]).1[0] - boundary);
+        for before in [0, 1, FRAME_HEADER / 2, FRAME_HEADER - 1, FRAME_HEADER] {
+            let (mut bytes, ends) = log_of(&[filling - before, 10]);
+            assert_eq!(ends[0], boundary - before);
+            bytes[200] ^= 1;
+            assert_eq!(commits_in(&bytes, NUMBER).unwrap_err().storage_fault(), Some(StorageFault::Damaged));
+        }
+    }
+
+    #[test]
+    fn the_error_says_which_commit_is_damaged() {
+        let (mut bytes, ends) = log_of(&[10; 4]);
+        bytes[ends[2] - 1] ^= 1;
+        let error = commits_in(&bytes, NUMBER).unwrap_err();
+        assert!(error.message().contains(&format!("commit 3 at byte {}", ends[1])), "{error}");
+    }
+}

@@ -164,3 +164,52 @@ impl Directory {
         LogReader::open(self.open(&self.file(number, LOG))?, seed, number)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::store::Store;
+    use crate::store::sample::{self, Sample};
+
+    #[test]
+    fn a_file_or_a_folder_without_numbered_files_holds_no_store() {
+        let folder = tempfile::tempdir().unwrap();
+        let [file, missing] = ["1.log", "missing"].map(|name| folder.path().join(name));
+        fs::write(&file, "").unwrap();
+        for path in [folder.path(), &file, &missing] {
+            assert_eq!(Directory::new(&Disk::real(), path).read_manifest().unwrap(), None);
+        }
+    }
+
+    #[test]
+    fn only_unused_files_of_the_store_are_removed() {
+        let sample = Sample::new();
+        let (unused, foreign) = (["000009.segment", "000010.log"], ["9.segment", "000009.csv"]);
+        unused.iter().chain(&foreign).for_each(|name| sample.write(name, b""));
+        assert_eq!(sample.read("").unwrap(), sample::COMMITS);
+        assert_eq!(unused.map(|name| sample.path(name).exists()), [false; 2]);
+        assert_eq!(foreign.map(|name| sample.path(name).exists()), [true; 2]);
+    }
+
+    #[test]
+    fn a_manifest_of_format_1_gives_each_cache_the_revision_of_its_newest_segment() {
+        let path = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1/interrupted/job.lkp"));
+        let manifest = Directory::new(&Disk::real(), path).read_manifest().unwrap().unwrap();
+        assert_eq!((manifest.format_version, manifest.working.as_ref().map(|(_, log)| *log)), (1, Some(7)));
+        let mut revisions = Vec::from_iter(manifest.published.caches.iter().map(|cache| cache.revision));
+        revisions.sort_unstable();
+        assert_eq!(revisions, [1, 5, 6]);
+    }
+
+    #[test]
+    fn a_scratch_copy_finds_each_segment_of_its_original() {
+        let sample = Sample::new();
+        let mut copy = Store::scratch_copy(&Disk::real(), sample.folder.path(), 1 << 20).unwrap();
+        for (name, byte) in [("rows", 7), ("other", 0xff)] {
+            let cache = copy.cache(name);
+            assert_eq!(copy.get(cache, &[7]).unwrap(), Some(&[byte; 20][..]));
+        }
+    }
+}
