@@ -5,6 +5,7 @@ mod by_key;
 mod by_range;
 mod perfect_hash;
 mod rows;
+mod words;
 
 use by_key::KeyedRows;
 use by_range::SortedRows;
