@@ -38,16 +38,19 @@ impl Account {
 
     /// For a buffer that only makes the run quicker.
     pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
-        let taken = self.free.fetch_update(Relaxed, Relaxed, |free| free.checked_sub(bytes));
-        taken.ok().map(|_| Reservation { account: self.clone(), bytes })
+        self.try_reserve_leaving(bytes, 0)
     }
 
     /// For a large buffer that only makes the run quicker, and is kept to its end. All of these together leave half of the
     /// account, and no less than the window of most compressed files, to what the run may still need.
     pub fn try_reserve_spare(&self, bytes: usize) -> Option<Reservation> {
         const LEAST_LEFT: usize = 128 << 20;
-        let leaves_enough = |left: &usize| *left >= LEAST_LEFT.max(self.size / 2);
-        let taken = self.free.fetch_update(Relaxed, Relaxed, |free| free.checked_sub(bytes).filter(leaves_enough));
+        self.try_reserve_leaving(bytes, LEAST_LEFT.max(self.size / 2))
+    }
+
+    fn try_reserve_leaving(&self, bytes: usize, least_left: usize) -> Option<Reservation> {
+        let left = |free: usize| free.checked_sub(bytes).filter(|&left| left >= least_left);
+        let taken = self.free.fetch_update(Relaxed, Relaxed, left);
         taken.ok().map(|_| Reservation { account: self.clone(), bytes })
     }
 
