@@ -8,6 +8,7 @@ use toml::{Table, Value};
 
 use super::init::open_table;
 use super::{format_named, pair};
+use crate::disk::private_folder_in;
 use crate::error::{Error, ErrorKind, Result, suggest};
 use crate::expr::mentioned_names;
 use crate::job::Job;
@@ -77,7 +78,7 @@ impl Join {
         let given = Path::new(&self.source);
         let pipe =
             is_pipe(given).then(|| File::open(given).map_err(|cause| Error::io("open", given, &cause))).transpose()?;
-        let folder = super::private_folder_in(&std::env::temp_dir())?;
+        let folder = private_folder_in(&std::env::temp_dir())?;
         let source_path = pipe.map_or_else(|| Ok(self.source.clone()), |pipe| save_pipe(given, pipe, folder.path()))?;
         let source = columns_of(&source_path)?;
         // A stream can be read only once. It is taken to have the columns that the source lacks, and those that

@@ -151,12 +151,6 @@ fn format_named(path: &Path) -> Result<(Format, Compression)> {
     })
 }
 
-/// A temporary folder for a user's rows, which nobody else can open.
-fn private_folder_in(parent: &Path) -> Result<tempfile::TempDir> {
-    let folder = crate::platform::private_folder_in(parent, ".lkp-");
-    folder.map_err(|cause| Error::io("write in", parent, &cause))
-}
-
 /// Reads `NAME=VALUE`.
 fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.trim().to_owned(), value.to_owned())).ok_or("write NAME=VALUE")

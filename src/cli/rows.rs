@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use crate::cache::EachRow;
-use crate::disk::{Backlog, Disk, Mode, Scratch, check_replaceable, directory_of, is_standard_output, resolve, s3};
+use crate::disk::{
+    Backlog, Disk, Mode, Scratch, check_replaceable, directory_of, is_standard_output, private_folder_in, resolve, s3,
+};
 use crate::error::Result;
 use crate::job::rewind;
 use crate::lookup::Cache;
@@ -96,7 +98,7 @@ impl Scan {
             check_replaceable(path).map_err(|error| error.at(path.display()))?;
         }
         let (disk, path, temporary) = (Disk::real(), &resolve(path), std::env::temp_dir());
-        let folder = super::private_folder_in(if is_object { &temporary } else { directory_of(path) })?;
+        let folder = private_folder_in(if is_object { &temporary } else { directory_of(path) })?;
         let mut file = disk.open(&folder.path().join("rows"), Mode::Create)?;
         let mut len = 0;
         encode(&encoding, rows, |bytes| file.write_at(bytes, len).map(|()| len += bytes.len() as u64))?;

@@ -6,6 +6,11 @@ use super::{Disk, Mode, resolve};
 use crate::error::{Error, Result};
 use crate::platform::{self, AccessCopy};
 
+/// A temporary folder for a user's rows, which nobody else can open.
+pub(crate) fn private_folder_in(parent: &Path) -> Result<tempfile::TempDir> {
+    platform::private_folder_in(parent, ".lkp-").map_err(|cause| Error::io("write in", parent, &cause))
+}
+
 impl Disk {
     /// Creates a file that will later be renamed to `destination`, and that is as private as the file there.
     pub fn create_replacement(&self, path: &Path, destination: &Path) -> Result<super::File> {

@@ -22,6 +22,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use access::private_folder_in;
 pub(crate) use backlog::Backlog;
 #[cfg(feature = "parquet")]
 pub(crate) use backlog::Chore;

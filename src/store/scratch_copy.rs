@@ -8,8 +8,8 @@ use tempfile::TempDir;
 use super::manifest::{Directory, Manifest};
 use super::segment::Segment;
 use super::{Snapshot, Store};
-use crate::disk::Disk;
-use crate::error::{Error, Result};
+use crate::disk::{Disk, private_folder_in};
+use crate::error::Result;
 
 /// What a scratch copy holds on to.
 pub(super) struct Scratch {
@@ -22,8 +22,7 @@ impl Store {
     /// Opens a store in a private temporary folder. It reads the segments of `original` where they are, if there is a
     /// store there, and neither locks nor changes it. Its bookmark is empty.
     pub(crate) fn scratch_copy(disk: &Disk, original: &Path, memory: usize) -> Result<Self> {
-        let folder = crate::platform::private_folder_in(&std::env::temp_dir(), ".lkp-");
-        let folder = folder.map_err(|cause| Error::io("write in", &std::env::temp_dir(), &cause))?;
+        let folder = private_folder_in(&std::env::temp_dir())?;
         let mut segments = Vec::new();
         if let Some(snapshot) = Snapshot::open_if_present(disk, original)? {
             for name in snapshot.names() {
