@@ -25,6 +25,7 @@ struct Queue {
 #[derive(Default)]
 struct Pool {
     process: u32,
+    stack: usize,
     queue: Mutex<Queue>,
     has_task: Condvar,
     /// A forked process has none of its parent's threads, and may find the lock held for ever. It starts a new pool.
@@ -37,7 +38,7 @@ impl Pool {
         let process = std::process::id();
         let mut link = &FIRST;
         loop {
-            let pool = link.get_or_init(|| Box::new(Self { process, ..Self::default() }));
+            let pool = link.get_or_init(|| Box::new(Self { process, stack: STACK, ..Self::default() }));
             if pool.process == process && pool.after_fork.get().is_none() {
                 return pool;
             }
@@ -46,16 +47,16 @@ impl Pool {
     }
 
     /// A task never waits for another, so the pool has as many threads as its callers have tasks at one time.
-    fn run(&'static self, task: Task) -> std::io::Result<()> {
+    fn run(&'static self, task: Task) {
         let mut queue = lock(&self.queue);
-        if queue.free == 0 {
-            std::thread::Builder::new().stack_size(STACK).spawn(|| self.serve())?;
-        } else {
+        if queue.free > 0 {
             queue.free -= 1;
             self.has_task.notify_one();
+        } else if std::thread::Builder::new().stack_size(self.stack).spawn(|| self.serve()).is_err() {
+            drop(queue);
+            return task(&|| ());
         }
         queue.tasks.push_back(task);
-        Ok(())
     }
 
     fn serve(&self) {
@@ -80,16 +81,21 @@ pub(crate) struct Background<T> {
 }
 
 impl<T: Send + 'static> Background<T> {
-    pub fn start(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<Self> {
-        let (pool, (sender, receiver)) = (Pool::of_this_process(), sync_channel(1));
+    /// If the system refuses a thread, the work is done before this returns. So it must not wait for its owner.
+    pub fn start(work: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
+        Self::start_in(Pool::of_this_process(), work)
+    }
+
+    fn start_in(pool: &'static Pool, work: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
+        let (sender, receiver) = sync_channel(1);
         let task: Task = Box::new(move |set_free| {
             let outcome = catch_unwind(AssertUnwindSafe(work));
             // The owner may start its next task as soon as it has the outcome, and should then find this thread.
             set_free();
             let _ = sender.send(outcome);
         });
-        pool.run(task).map_err(|cause| Error::storage(format!("cannot start a thread: {cause}")))?;
-        Ok(Self { outcome: Mutex::new(receiver), process: pool.process })
+        pool.run(task);
+        Self { outcome: Mutex::new(receiver), process: pool.process }
     }
 
     pub fn wait(self) -> Result<T> {
@@ -123,7 +129,7 @@ mod tests {
         let barrier = Arc::new(Barrier::new(5));
         let start = |number: usize| {
             let barrier = Arc::clone(&barrier);
-            Background::start(move || Ok((barrier.wait(), number).1)).unwrap()
+            Background::start(move || Ok((barrier.wait(), number).1))
         };
         let tasks: Vec<_> = (0..5).map(start).collect();
         assert_eq!(Vec::from_iter(tasks.into_iter().map(|task| task.wait().unwrap())), [0, 1, 2, 3, 4]);
@@ -131,8 +137,17 @@ mod tests {
 
     #[test]
     fn a_panic_reaches_the_owner_and_the_pool_goes_on() {
-        let task = Background::<()>::start(|| resume_unwind(Box::new("on purpose"))).unwrap();
+        let task = Background::<()>::start(|| resume_unwind(Box::new("on purpose")));
         assert!(catch_unwind(AssertUnwindSafe(|| task.wait())).is_err());
-        assert_eq!(Background::start(|| Ok(7)).unwrap().wait().unwrap(), 7);
+        assert_eq!(Background::start(|| Ok(7)).wait().unwrap(), 7);
+    }
+
+    #[test]
+    #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+    fn the_owner_does_the_work_if_the_system_refuses_a_thread() {
+        // No address space has room for such a stack.
+        let pool = Box::leak(Box::new(Pool { process: std::process::id(), stack: 1 << 60, ..Pool::default() }));
+        let task = Background::start_in(pool, || Ok(std::thread::current().id()));
+        assert_eq!(task.wait().unwrap(), std::thread::current().id());
     }
 }

@@ -95,7 +95,7 @@ impl WriteBehind {
             file.write_past_cache(&block, end - block.len() as u64)?;
             release_before(&file, end);
             Ok(block)
-        })?);
+        }));
         Ok(())
     }
 

@@ -31,7 +31,7 @@ impl Checkpointer {
             let done = sync_outputs().and_then(|()| commit.finish());
             is_busy.store(false, SeqCst);
             done
-        })?);
+        }));
         Ok(())
     }
 
