@@ -1,7 +1,6 @@
 //! What tells that a file or an object has changed, without reading it.
 
 use crate::platform::FileStatus;
-use crate::value::Timestamp;
 
 /// The parts of a file's metadata that differ once it has been written to or replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,10 +15,6 @@ pub(crate) struct FileVersion {
 }
 
 const SECOND: i128 = 1_000_000_000;
-
-fn nanos(seconds: i64, nanos: i64) -> i128 {
-    i128::from(seconds) * SECOND + i128::from(nanos)
-}
 
 impl FileVersion {
     pub fn of(status: FileStatus) -> Self {
@@ -37,13 +32,9 @@ impl FileVersion {
         if let Some(etag) = self.etag {
             return Some((self.len, 0, etag.cast_signed(), 0));
         }
-        let (now, [modified, changed]) = (Timestamp::now(), self.times);
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos().cast_signed();
+        let [modified, changed] = self.times;
         let tick = if changed % SECOND == 0 { 2 * SECOND } else { SECOND / 20 };
-        (changed + tick < nanos(now.seconds(), now.nanos().into())).then_some((
-            self.len,
-            self.file.1,
-            modified,
-            changed,
-        ))
+        (changed + tick < now).then_some((self.len, self.file.1, modified, changed))
     }
 }

@@ -90,11 +90,7 @@ impl Store {
 
     /// Turns the overlays into segments if they take more than `bytes`. That commits nothing, but ends every savepoint.
     pub(crate) fn spill_if_above(&mut self, bytes: usize) -> Result<()> {
-        if self.overlay_memory() <= bytes {
-            return Ok(());
-        }
-        self.forget_savepoints();
-        self.flush_overlays()
+        if self.overlay_memory() > bytes { self.spill() } else { Ok(()) }
     }
 
     /// A check for work without which the rows that are done would be lost. It fails some time after an interrupt.
