@@ -142,7 +142,7 @@ impl Builder<'_> {
         let memory = self.memory / 5 * 3 / parts;
         Part {
             builder: self,
-            sorter: Sorter::new(&store.scratch(), memory).interrupted_by(store.interrupt()),
+            sorter: store.sorter(memory),
             tally: Tally::default(),
             key: Vec::new(),
             payload: Vec::new(),

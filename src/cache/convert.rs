@@ -187,7 +187,7 @@ struct KeyPairs {
 
 impl KeyPairs {
     fn new(store: &Store, memory: usize) -> Self {
-        Self { sorter: Sorter::new(&store.scratch(), memory).interrupted_by(store.interrupt()), key: Vec::new() }
+        Self { sorter: store.sorter(memory), key: Vec::new() }
     }
 
     fn push(&mut self, new: &Codec, row: &[Datum<'_>], old_number: u64, old_key: &str) -> Result<()> {

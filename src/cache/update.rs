@@ -24,7 +24,7 @@ impl<'a> Update<'a> {
     pub fn new(codec: &'a Codec, store: &Store, memory: usize) -> Self {
         assert!(!codec.layout().is_dynamic() && codec.layout().indexed.is_empty());
         let (key, value, scratch) = Default::default();
-        Self { codec, sorter: Sorter::new(&store.scratch(), memory / 2), memory, key, value, scratch }
+        Self { codec, sorter: store.sorter(memory / 2), memory, key, value, scratch }
     }
 
     /// Adds a row of the cache's columns. Unless it `stays`, its key leaves the cache.

@@ -73,6 +73,7 @@ pub use transaction::Transaction;
 pub(crate) use versions::Published;
 use working::WorkingCache;
 
+use crate::disk::sort::Sorter;
 use crate::disk::{Disk, File, Interrupt, Scratch};
 use crate::error::{Error, Result};
 
@@ -262,6 +263,11 @@ impl Store {
 
     pub(crate) fn scratch(&self) -> Scratch {
         Scratch::new(self.disk(), self.directory())
+    }
+
+    /// A sorter that spills into the store's directory, and stops at an interrupt.
+    pub(crate) fn sorter(&self, memory: usize) -> Sorter {
+        Sorter::new(&self.scratch(), memory).interrupted_by(&self.interrupt)
     }
 
     pub(crate) fn memory(&self) -> usize {
