@@ -55,7 +55,7 @@ pub(crate) struct Part<'a> {
 }
 
 /// A [`Part`] that has all its rows.
-pub(crate) struct SortedPart(Sorter, Tally);
+pub(crate) struct FinishedPart(Sorter, Tally);
 
 impl Part<'_> {
     /// Adds a row of the cache's columns. Positions are unique, and rise through the source.
@@ -97,8 +97,8 @@ impl Part<'_> {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<SortedPart> {
-        Ok(SortedPart(self.sorter, self.tally))
+    pub fn finish(self) -> FinishedPart {
+        FinishedPart(self.sorter, self.tally)
     }
 }
 
@@ -155,7 +155,7 @@ impl Builder<'_> {
     pub fn finish(
         &self,
         store: &mut Store,
-        parts: Vec<SortedPart>,
+        parts: Vec<FinishedPart>,
         origin: Origin,
         go_on: GoOn<'_>,
     ) -> Result<CacheId> {
@@ -167,7 +167,7 @@ impl Builder<'_> {
     pub(super) fn write(
         &self,
         store: &mut Store,
-        parts: Vec<SortedPart>,
+        parts: Vec<FinishedPart>,
         origin: Origin,
         go_on: GoOn<'_>,
     ) -> Result<(Definition, Segment)> {

@@ -46,7 +46,7 @@ pub(super) fn convert(
     let mut part = builder.part(store, 1);
     conversion.read(Rows::Working(store, cache), &mut part, keys.as_mut(), go_on)?;
     keys.map_or(Ok(()), |keys| keys.require_distinct(name, key_memory / 2))?;
-    builder.finish(store, vec![part.finish()?], origin, go_on).map(drop)
+    builder.finish(store, vec![part.finish()], origin, go_on).map(drop)
 }
 
 struct Conversion<'a> {

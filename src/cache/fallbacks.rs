@@ -3,7 +3,7 @@
 //! They hold the same rows as the lookup's own cache, in other layouts. All are built from one pass over the source, and
 //! none outlives a build of the lookup's own. So that cache alone says whether the source has changed.
 
-use super::build::{Builder, Part, SortedPart};
+use super::build::{Builder, FinishedPart, Part};
 use super::definition::{Definition, Origin};
 use super::layout::Codec;
 use super::stored_name;
@@ -72,7 +72,7 @@ impl<'a> Builders<'a> {
     pub fn finish(
         &self,
         store: &mut Store,
-        parts: Vec<Vec<SortedPart>>,
+        parts: Vec<Vec<FinishedPart>>,
         origin: Origin,
         go_on: GoOn<'_>,
     ) -> Result<CacheId> {
@@ -96,7 +96,7 @@ impl Parts<'_> {
         self.0.iter_mut().try_for_each(|part| part.push(row, position))
     }
 
-    pub fn finish(self) -> Result<Vec<SortedPart>> {
+    pub fn finish(self) -> Vec<FinishedPart> {
         self.0.into_iter().map(Part::finish).collect()
     }
 }

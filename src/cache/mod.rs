@@ -24,7 +24,7 @@ mod second_order;
 mod sorted_rows;
 mod update;
 
-pub(crate) use build::{Builder, SortedPart, position_in_file};
+pub(crate) use build::{Builder, FinishedPart, position_in_file};
 pub(crate) use changes::changes;
 pub(crate) use closest::{Closest, ClosestSearch};
 pub(crate) use collation::Collation;

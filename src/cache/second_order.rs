@@ -239,7 +239,7 @@ mod tests {
         };
         let mut part = builder.part(&store, 1);
         rows.iter().zip(1..).for_each(|(row, position)| part.push(&row.map(Datum::Int), position).unwrap());
-        let cache = builder.finish(&mut store, vec![part.finish().unwrap()], Origin::default(), &|| Ok(())).unwrap();
+        let cache = builder.finish(&mut store, vec![part.finish()], Origin::default(), &|| Ok(())).unwrap();
 
         let (second, account) = (SecondOrder::default(), Account::new(memory));
         let mut index = RangeIndex::open(&codec, store.layers(cache).unwrap()).unwrap();

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::refresh::{self, Highest};
 use super::{Context, in_parallel, lock};
 use crate::batch::Workspace;
-use crate::cache::{Builder, Builders, Codec, Origin, Parts, Rows, SortedPart, Tally, position_in_file, scan};
+use crate::cache::{Builder, Builders, Codec, FinishedPart, Origin, Parts, Rows, Tally, position_in_file, scan};
 use crate::disk::Shelf;
 use crate::disk::serial::Activity;
 use crate::error::{Error, Result};
@@ -106,7 +106,7 @@ impl Feeder<'_> {
         reader: &mut dyn Reader,
         decoder: &dyn Decoder,
         wanted: &[bool],
-    ) -> Result<Vec<Vec<SortedPart>>> {
+    ) -> Result<Vec<Vec<FinishedPart>>> {
         let Context { job, resources, .. } = self.context;
         let threads = if self.builders.own().grouped { 1 } else { resources.threads };
         let failed = AtomicBool::new(false);
@@ -147,10 +147,10 @@ impl Feeder<'_> {
         let first_error =
             in_parallel(threads, work).into_iter().filter_map(Result::err).min_by_key(|(before, _)| *before);
         first_error.map_or(Ok(()), |(_, error)| Err(error))?;
-        parts.into_items().map(Parts::finish).collect()
+        Ok(parts.into_items().map(Parts::finish).collect())
     }
 
-    fn read_cache(&self, store: &Store, codec: &Codec, layers: &Layers) -> Result<Vec<SortedPart>> {
+    fn read_cache(&self, store: &Store, codec: &Codec, layers: &Layers) -> Result<Vec<FinishedPart>> {
         let columns =
             self.shape.apply(codec.layout().columns.iter().map(|column| (column.name.as_str(), column.ty)))?;
         let (mut part, mut position, mut arena) = (self.builders.part(store, 1), 0, Arena::new());
@@ -169,6 +169,6 @@ impl Feeder<'_> {
             }
             self.context.job.go_on().map(|()| true)
         })?;
-        part.finish()
+        Ok(part.finish())
     }
 }

@@ -211,7 +211,7 @@ impl Lookup {
         let builders = Builders::new(builder, &self.plan.fallback_codecs());
         let mut part = builders.part(store, 1);
         fill(&mut part)?;
-        builders.finish(store, vec![part.finish()?], Default::default(), &|| Ok(()))?;
+        builders.finish(store, vec![part.finish()], Default::default(), &|| Ok(()))?;
         Ok(())
     }
 }
