@@ -1,8 +1,8 @@
 //! Answers `<`, `<=`, `>`, `>=` and `!=` from the range index.
 //!
-//! A column that never falls within a group narrows the group's rows by the first keys of its tree's nodes. Any other is asked of its tree,
-//! which skips each node whose least and greatest key rule it out. For one such term that is exact, so the next match
-//! is O(log n) away however intervals overlap.
+//! If a column never falls within a group, the first keys of its tree's nodes narrow the group's rows. For any other
+//! column, a search skips each node whose least and greatest key rule it out. For one such term that is exact, so the
+//! next match is O(log n) away however intervals overlap.
 
 use std::cmp::Ordering;
 use std::hint::select_unpredictable;

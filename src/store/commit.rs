@@ -45,8 +45,8 @@ impl Store {
         self.guarded(|store| store.install(bookmark, Target::Published))
     }
 
-    /// Puts every cache, and the bookmark, back as they were last published. It needs no free space, and mends any
-    /// damage to what it drops.
+    /// Puts every cache, and the bookmark, back as they were last published. It needs no free space, and works
+    /// even if what it drops is damaged.
     pub fn abandon(&mut self) -> Result<()> {
         self.damage = None;
         self.guarded(|store| {
@@ -61,6 +61,8 @@ impl Store {
             if store.manifest.working.is_some() {
                 match store.directory.prepare_manifest(&manifest) {
                     Err(error) if error.is_disk_full() => {
+                        // Only here do files go before the manifest that drops them. A crash in between leaves the
+                        // working version damaged, and the published one whole, so another call finishes the work.
                         store.directory.remove_unused(&manifest);
                         store.directory.prepare_manifest(&manifest)?;
                     }

@@ -38,7 +38,7 @@ impl Keys {
             write(nth, &mut bytes);
             *end = bytes.len();
         }
-        // Apart from the writing, since a load that spans fresh stores would wait for them.
+        // Hashing has a loop of its own, because the processor stalls on a wide read of bytes that it has just written.
         for (hash, &end) in hashes.iter_mut().zip(&ends).filter(|_| !bytes.is_empty()) {
             *hash = Key::new(&bytes[std::mem::replace(&mut start, end)..end], seed).hash;
         }

@@ -93,8 +93,9 @@ impl KeyedRows {
         let keys = match codec.layout().key[..] {
             [column] if is_own_key(codec, column) => parts[0],
             _ => {
-                let (keys, suffix) = (codec.probe_keys(parts, parts[0].len(), Seed::default(), arena), codec.layout());
-                let key = |row| &*arena.alloc_slice_copy(without_suffix(keys.bytes(row), suffix.is_dynamic()));
+                let keys = codec.probe_keys(parts, parts[0].len(), Seed::default(), arena);
+                let has_suffix = codec.layout().is_dynamic();
+                let key = |row| &*arena.alloc_slice_copy(without_suffix(keys.bytes(row), has_suffix));
                 Vector::without_nulls(Values::Binary(arena.alloc_slice_fill_with(keys.len(), key)))
             }
         };

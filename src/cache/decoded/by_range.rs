@@ -54,8 +54,9 @@ pub(crate) struct SortedRows {
 struct Group {
     start: u32,
     end: u32,
-    /// The word at which the second bucket is about to begin, and the number of buckets to 2⁶⁴ words.
+    /// The word at which the first bucket starts. That bucket also takes all lower words.
     least: i64,
+    /// How many buckets there are for 2⁶⁴ words.
     scale: u64,
 }
 

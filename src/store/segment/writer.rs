@@ -264,7 +264,7 @@ impl<'a> PieceWriter<'a> {
     fn append(&mut self, is_last: bool) -> Result<u64> {
         let SegmentWriter { out, appended, hashes, seed, .. } = self.segment;
         let PieceBuffers { bytes, starts, slots, grouping } = &mut *self.buffers;
-        // Hashing comes apart from encoding, since a load that spans fresh stores would wait for them.
+        // Keys are hashed only now, because the processor stalls on a wide read of bytes that it has just written.
         for (hash, start) in slots.iter_mut() {
             let record = &bytes[*start as usize..];
             let (head, key_len, _) = record::read_head(record).unwrap_or_default();
