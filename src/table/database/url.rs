@@ -93,7 +93,7 @@ impl Url {
     pub fn spell_part(before: &str, value: String) -> String {
         if let Some(before) = before.strip_prefix("odbc:") {
             ConnectionString::spell_value(before, value)
-        } else if before.contains("://") && before.ends_with([':', '=']) {
+        } else if !before.starts_with("sqlite:") && before.contains("://") && before.ends_with([':', '=']) {
             percent_encoding::utf8_percent_encode(&value, percent_encoding::NON_ALPHANUMERIC).to_string()
         } else {
             value
@@ -260,6 +260,12 @@ mod tests {
             assert!(!format!("{:?}", parse(text)).contains("secret"), "{text}");
         }
         assert_eq!(parse("postgres://me:old@h/d").unwrap(), parse("postgres://me@h/d?password=new").unwrap());
+    }
+
+    #[test]
+    fn a_parameter_is_escaped_for_a_server_but_not_in_a_path() {
+        assert_eq!(Url::spell_part("postgres://me:", "a/b".into()), "a%2Fb");
+        assert_eq!(Url::spell_part("sqlite:///data/day=", "2024-01-31".into()), "2024-01-31");
     }
 
     #[test]
