@@ -149,7 +149,7 @@ impl RejectsReader {
             // A mark that the user has left in place must not be loaded as text, so it becomes a bad byte again.
             let has_marks = self.value_columns().is_none() && error.contains("UTF-8");
             for (nth, part) in
-                record.trim_end_matches(['\r', '\n']).split(|it| has_marks && it == UNREADABLE).enumerate()
+                without_line_ends(&record, layout.dialect).split(|it| has_marks && it == UNREADABLE).enumerate()
             {
                 chunk.bytes.extend((nth > 0).then_some(0xFF));
                 chunk.bytes.extend_from_slice(part.as_bytes());
@@ -171,6 +171,14 @@ impl RejectsReader {
         chunk.extra = Some(Box::new(Gathered { cut: Cut { structure, layout: Arc::clone(layout) }, origins }));
         Ok(())
     }
+}
+
+/// An editor may leave line ends behind a record. One that is escaped belongs to the last value, and stays.
+fn without_line_ends(record: &str, dialect: Dialect) -> &str {
+    let (bare, rest) = record.split_at(record.trim_end_matches(['\r', '\n']).len());
+    let escapes = bare.bytes().rev().take_while(|&byte| Some(byte) == dialect.escape()).count();
+    let line_end = if rest.starts_with("\r\n") { 2 } else { rest.len().min(1) };
+    &record[..bare.len() + if escapes % 2 == 1 { line_end } else { 0 }]
 }
 
 impl Reader for RejectsReader {
