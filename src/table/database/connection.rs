@@ -55,26 +55,9 @@ pub(super) trait Connection: Dialect + Send {
     fn advance_sequences(&mut self, _target: &Target, _row: &[Datum<'_>]) -> Result<bool> {
         Ok(false)
     }
-    /// Says for each of `rows` whether the table has a row with those values in all of the target's columns.
-    fn has_rows(&mut self, target: &Target, rows: &[&[Datum<'_>]]) -> Result<Vec<bool>> {
-        let has_row = |row: &&[Datum<'_>]| {
-            let mut values = Vec::new();
-            let same = target.columns.iter().zip(*row).map(|(column, &value)| match value {
-                Datum::Null => format!("{} IS NULL", column.quoted),
-                _ => {
-                    values.push(value);
-                    format!("{} = {}", column.quoted, self.variable(values.len()))
-                }
-            });
-            let (sql, mut is_found) = (format!("SELECT 1 FROM {} WHERE {}", target.table, all_of(same)), false);
-            self.query(&sql, &values, &mut |_| {
-                is_found = true;
-                Ok(())
-            })?;
-            Ok(is_found)
-        };
-        rows.iter().map(has_row).collect()
-    }
+    /// Says for each of `rows` whether the table has a row with those values in all of the target's columns. Outside
+    /// the key, no collation may overlook a difference.
+    fn has_rows(&mut self, target: &Target, rows: &[&[Datum<'_>]]) -> Result<Vec<bool>>;
 
     /// Starts a transaction that will write, and in which each statement sees all that was committed before it.
     fn begin(&mut self) -> Result<()>;

@@ -13,9 +13,10 @@ use crate::value::Datum;
 pub(super) fn has_rows(postgres: &mut Postgres, target: &Target, rows: &[&[Datum<'_>]]) -> Result<Vec<bool>> {
     let types = postgres.column_types(&target.table)?;
     let value = |at: usize, column: &TargetColumn| format!("CAST(lkp_rows.v{at} AS {})", types[&column.field.name]);
-    // Every type has a text, but not every type has `=`.
-    let same =
-        |at, it: &TargetColumn| format!("lkp_target.{}::text IS NOT DISTINCT FROM {}::text", it.quoted, value(at, it));
+    // Every type has a text, but not every type has `=`. The column's own collation may overlook an edit.
+    let same = |at, it: &TargetColumn| {
+        format!("lkp_target.{}::text COLLATE \"C\" IS NOT DISTINCT FROM {}::text", it.quoted, value(at, it))
+    };
     let same_values = all_of(target.terms(|column| !column.is_key, same));
     let arrays = list((0..=target.columns.len()).map(|at| format!("${}::text::text[]", at + 1)));
     let names = list(target.terms(|_| true, |at, _| format!("v{at}")));

@@ -10,12 +10,12 @@ use std::time::Duration;
 
 use rusqlite::{ErrorCode, OpenFlags, Statement};
 
-use super::connection::{Connection, EachFramedRow, OwnTable, text};
+use super::connection::{Connection, EachFramedRow, OwnTable, all_of, text};
 use super::dialect::insert_target;
 use super::field::{Field, push_cell};
 use super::output::Mode;
 use super::source::Select;
-use super::target::{Generated, Target};
+use super::target::{Generated, Target, TargetColumn};
 use crate::error::{Error, Result};
 use crate::table::Reader;
 use crate::value::{Column, Datum};
@@ -131,6 +131,15 @@ impl Connection for Sqlite {
 
     fn write(&mut self, target: &Target, rows: &mut dyn Reader) -> Result<()> {
         write::write(self, target, rows)
+    }
+
+    fn has_rows(&mut self, target: &Target, rows: &[&[Datum<'_>]]) -> Result<Vec<bool>> {
+        let same = |at: usize, column: &TargetColumn| {
+            format!("{} IS ?{}{}", column.quoted, at + 1, if column.is_key { "" } else { " COLLATE BINARY" })
+        };
+        let sql = format!("SELECT 1 FROM {} WHERE {}", target.table, all_of(target.terms(|_| true, same)));
+        let connection: &mut dyn Connection = self;
+        rows.iter().map(|row| connection.finds_row(&sql, row)).collect()
     }
 
     fn begin(&mut self) -> Result<()> {
