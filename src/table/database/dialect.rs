@@ -101,6 +101,11 @@ pub(super) trait Dialect {
     /// That condition holds at least for every cell which is not spelled as lkp would write its value.
     fn unusual_spelling(&self, field: &Field, ty: Type) -> Option<&'static str>;
 
+    /// If blank text in the column reads as NULL, gives SQL to follow its name that holds at least for such cells.
+    fn blank_text(&self, field: &Field) -> Option<&'static str> {
+        self.unusual_spelling(field, field.ty)
+    }
+
     /// What a column must be for the database to number it, in words for the user.
     fn numbered_column(&self) -> &'static str;
 }

@@ -164,7 +164,7 @@ impl Described {
     ) -> Result<()> {
         let mut names = vec!["n".to_owned()];
         let columns = Vec::from_iter((0..self.fields.len()).map(|at| format!("c{at}")));
-        let condition = condition(terms, forms, &columns, || {
+        let condition = self.condition(terms, forms, &columns, || {
             let value = format!("v{}", names.len());
             names.push(value.clone());
             value
@@ -210,7 +210,7 @@ impl Described {
         let (nested, mut values) = (self.connection.nest(&self.select, &self.fields), self.select.datums());
         let conditions = Vec::from_iter(probes.iter().map(|probe| {
             let mut given = probe.iter();
-            condition(terms, forms, &nested.columns, || {
+            self.condition(terms, forms, &nested.columns, || {
                 let value = given.next().copied().unwrap_or_default();
                 values.push(value);
                 self.connection.placeholder(values.len(), value)
@@ -225,24 +225,30 @@ impl Described {
             (0..probes.len()).try_for_each(|probe| each(probe, row))
         })
     }
-}
 
-/// The condition for one probe. `next_value` gives the SQL for each value that it binds.
-fn condition(
-    terms: &[(usize, Test)],
-    forms: &[Form],
-    columns: &[String],
-    mut next_value: impl FnMut() -> String,
-) -> String {
-    all_of(terms.iter().zip(forms).filter_map(|(&(column, test), form)| {
-        let column = &columns[column];
-        let sql = match form {
-            Form::Nothing => return None,
-            Form::IsNull => return Some(format!("{column} IS NULL")),
-            Form::Sql(template) => fill(template, column, test, &next_value()),
-        };
-        Some(if test == Test::Equal { format!("({sql})") } else { format!("({sql} OR {column} IS NULL)") })
-    }))
+    /// The condition for one probe. `next_value` gives the SQL for each value that it binds.
+    fn condition(
+        &self,
+        terms: &[(usize, Test)],
+        forms: &[Form],
+        columns: &[String],
+        mut next_value: impl FnMut() -> String,
+    ) -> String {
+        all_of(terms.iter().zip(forms).filter_map(|(&(at, test), form)| {
+            let column = &columns[at];
+            let sql = match form {
+                Form::Nothing => return None,
+                Form::IsNull => {
+                    return Some(match self.connection.blank_text(&self.fields[at]) {
+                        Some(is_blank) => format!("({} OR {column} {is_blank})", self.connection.is_null(column)),
+                        None => format!("{column} IS NULL"),
+                    });
+                }
+                Form::Sql(template) => fill(template, column, test, &next_value()),
+            };
+            Some(if test == Test::Equal { format!("({sql})") } else { format!("({sql} OR {column} IS NULL)") })
+        }))
+    }
 }
 
 /// Fills in the template of a [`Comparison`]. The column comes last, because its name may hold any text.

@@ -43,6 +43,11 @@ impl Dialect for Sqlite {
         values::unusual_spelling(field, ty)
     }
 
+    fn blank_text(&self, field: &Field) -> Option<&'static str> {
+        // All white space sorts below `!`, and an index can serve this range.
+        (field.ty != Type::String).then_some("BETWEEN '' AND '!'")
+    }
+
     fn numbered_column(&self) -> &'static str {
         "an INTEGER PRIMARY KEY"
     }

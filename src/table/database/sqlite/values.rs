@@ -241,7 +241,9 @@ pub(super) fn comparison<'a>(field: &Field, test: Test, probe: Datum<'a>, is_utf
         }
         Datum::Binary(_) => "{column} {op} {value} OR {column} < x''",
         _ if is_text => return Comparison::Unsafe,
-        // Such a column has turned all text that reads as an integer into one.
+        // Blank text reads as NULL, and so must pass a range test.
+        Datum::Int(_) if affinity == Affinity::Integer && test == Test::AtMost => NUMBER,
+        // Such a column has turned all text that SQLite reads as an integer into one.
         Datum::Int(_) if affinity == Affinity::Integer => PLAIN,
         Datum::Int(value) if value.unsigned_abs() < 1 << 53 => NUMBER,
         Datum::Bool(_) => NUMBER,

@@ -9,6 +9,7 @@ use crate::value::{Datum, Value};
 on_both!(
     candidates_are_the_rows_that_pass,
     collations_and_declared_types_lose_no_candidate,
+    blank_text_is_found_as_null,
     a_bad_value_matters_only_in_a_wanted_column,
     concurrent_runs_insert_each_key_once,
     synchronize_refuses_what_it_cannot_do,
@@ -76,6 +77,15 @@ fn collations_and_declared_types_lose_no_candidate(database: &Database) {
     let columns = crate::table::database::open(&database.table("t"), &shape(types)).unwrap().columns().to_vec();
     let probes = parse(&columns, &["A|a|8|09|2024-06-01|1.499|0.1", "b\0|a  |7|x|2024-01-31|9|NaN"]);
     compare(&database.table("t"), types, &probes, &single_terms(columns.len()));
+}
+
+fn blank_text_is_found_as_null(database: &Database) {
+    let (int, date) = database.choose(("integer", "date"), ("text", "text"));
+    database.run(&format!(
+        "CREATE TABLE t (n {int}, day {date}, digits text); \
+         INSERT INTO t VALUES ('', '', ''), (' ', ' ', ' '), ('1', '2024-01-31', '1'), (NULL, NULL, NULL)"
+    ));
+    compare(&database.table("t"), "n int; day date; digits int", &[], &single_terms(3));
 }
 
 fn a_bad_value_matters_only_in_a_wanted_column(database: &Database) {
