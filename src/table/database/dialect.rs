@@ -64,25 +64,13 @@ pub(super) trait Dialect {
         true
     }
 
-    /// Whether a batch of probes is [joined](Dialect::join_probes) to its source. Otherwise it becomes a WHERE clause.
+    /// Whether a batch of probes is joined to its source as a VALUES list. Otherwise it becomes a WHERE clause.
     fn joins_probes(&self) -> bool {
         true
     }
 
     /// Selects the quoted `column` in the form that `field` decodes, or NULL if it is not read.
     fn selected(&self, field: &Field, column: &str) -> String;
-
-    /// Joins a batch of probes to their source. Each row has the probe's number as text, and then `selected`.
-    fn join_probes(&self, join: &ProbeJoin<'_>) -> String {
-        let ProbeJoin { source, source_width, probe_columns, probes, selected, condition } = join;
-        format!(
-            "{}, lkp_probes({}) AS (VALUES {}) \
-             SELECT CAST(n AS text), {selected} FROM lkp_probes JOIN lkp_source ON {condition}",
-            source.with_clause(*source_width),
-            probe_columns.join(", "),
-            list(probes.iter().map(|probe| format!("({probe})"))),
-        )
-    }
 
     /// A condition that every row passing `test` against `probe`, which is not NULL, is sure to meet.
     fn comparison<'a>(&self, field: &Field, test: Test, probe: Datum<'a>, arena: &'a Arena) -> Comparison<'a>;
@@ -129,19 +117,6 @@ impl Nested {
     pub fn select(&self, selected: &str, condition: &str) -> String {
         format!("{}SELECT {selected} FROM {} WHERE {condition}", self.with, self.from)
     }
-}
-
-/// The parts of the query for a batch of uncached lookups.
-pub(super) struct ProbeJoin<'a> {
-    pub source: &'a Select,
-    /// How many columns the source has. They are called `c0`, `c1` and so on.
-    pub source_width: usize,
-    /// The first is `n`, the probe's number.
-    pub probe_columns: Vec<String>,
-    /// For each probe, its values with commas between them.
-    pub probes: Vec<String>,
-    pub selected: String,
-    pub condition: String,
 }
 
 /// The schemas, if there are any, and the table. Double quotes let a part hold a dot. Each part comes with whether

@@ -6,7 +6,6 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use super::connection::{all_of, list};
-use super::dialect::ProbeJoin;
 use super::field::{Cells, Described, garbled};
 use super::session::Session;
 use crate::error::Result;
@@ -177,16 +176,15 @@ impl Described {
             });
             list(std::iter::once(number.to_string()).chain(placeholders))
         });
-        let selected =
-            self.fields.iter().enumerate().map(|(at, field)| self.connection.selected(field, &format!("c{at}")));
-        let sql = self.connection.join_probes(&ProbeJoin {
-            source: &self.select,
-            source_width: self.fields.len(),
-            probe_columns: names,
-            probes: rows.collect(),
-            selected: list(selected),
-            condition,
-        });
+        let rows = list(rows.map(|row| format!("({row})")));
+        let selected = self.fields.iter().zip(&columns).map(|(field, name)| self.connection.selected(field, name));
+        let sql = format!(
+            "{}, lkp_probes({}) AS (VALUES {rows}) \
+             SELECT CAST(n AS text), {} FROM lkp_probes JOIN lkp_source ON {condition}",
+            self.select.with_clause(self.fields.len()),
+            list(names),
+            list(selected),
+        );
         let mut arena = Arena::new();
         self.connection.query(&sql, &values, &mut |row| {
             arena.reset();
