@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use twox_hash::XxHash3_64;
+
 use super::dialect::Dialect;
 use super::field::Field;
 use super::output::Mode;
@@ -83,9 +85,13 @@ pub(super) trait Connection: Dialect + Send {
     /// The columns that are `GENERATED ALWAYS`, by name.
     fn generated_columns(&mut self, table: &str) -> Result<HashMap<String, Generated>>;
     /// Where lkp's table `name` is or is to be created, for a run that writes to the table `beside`.
-    fn own_table(&mut self, name: &str, beside: &str) -> Result<OwnTable>;
+    fn own_table(&mut self, name: &str, _beside: &str) -> Result<OwnTable> {
+        Ok(OwnTable::usual(name))
+    }
     /// Every existing table that `own_table` may have chosen for this user.
-    fn own_tables(&mut self, name: &str) -> Result<Vec<OwnTable>>;
+    fn own_tables(&mut self, name: &str) -> Result<Vec<OwnTable>> {
+        Ok(self.has_table(name)?.then(|| OwnTable::usual(name)).into_iter().collect())
+    }
     /// Whether a constraint makes exactly these columns unique, in all rows and at once.
     fn is_unique(&mut self, table: &str, columns: &[&str]) -> Result<bool>;
 }
@@ -142,6 +148,11 @@ impl dyn Connection {
         })?;
         Ok(found)
     }
+}
+
+/// The number that stands for a named lock. Runs with and without ODBC wait for each other, so they must agree on it.
+pub(super) fn lock_number(name: &str) -> u64 {
+    XxHash3_64::oneshot(format!("lkp {name}").as_bytes())
 }
 
 pub(super) fn list(items: impl IntoIterator<Item = String>) -> String {

@@ -223,7 +223,7 @@ fn first_row(
     let mut first = None;
     let search = |connection: &mut (dyn Connection + 'static), steps: &[Step<'_>]| {
         if first.is_none() {
-            let spellings = Vec::from_iter(steps.iter().flat_map(|it| it.respelled.iter().copied().chain([it.values])));
+            let spellings = Vec::from_iter(steps.iter().flat_map(Step::spellings));
             let mut found = connection.has_rows(target, &spellings)?.into_iter();
             let mut is_found =
                 |step: &Step<'_>| found.by_ref().take(step.respelled.len() + 1).filter(|it| *it).count() > 0;

@@ -133,6 +133,13 @@ pub(super) struct Step<'a> {
     pub respelled: Vec<&'a [Datum<'a>]>,
 }
 
+impl<'a> Step<'a> {
+    /// Its values once for each spelling of its key, with its own last.
+    pub fn spellings(&self) -> impl Iterator<Item = &'a [Datum<'a>]> {
+        self.respelled.iter().copied().chain([self.values])
+    }
+}
+
 /// Reads an output's rows as steps.
 pub(super) struct Steps<'r> {
     target: &'r Target,

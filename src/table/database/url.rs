@@ -59,6 +59,12 @@ pub(super) struct Syntax {
     pub has_hash_comments: bool,
 }
 
+impl Syntax {
+    pub fn postgres() -> Self {
+        Self { has_escape_strings: true, has_dollar_strings: true, comments_nest: true, ..Self::default() }
+    }
+}
+
 impl Url {
     pub fn parse(text: &str, base: &Path) -> Result<Self> {
         Self::parse_with(text, base, &|variable| std::env::var(variable).ok())
@@ -109,9 +115,7 @@ impl Url {
         let none = Syntax::default();
         match self.place {
             Place::Sqlite(_) | Place::Odbc(_) => Syntax { has_backticks: true, has_brackets: true, ..none },
-            Place::Postgres(_) => {
-                Syntax { has_escape_strings: true, has_dollar_strings: true, comments_nest: true, ..none }
-            }
+            Place::Postgres(_) => Syntax::postgres(),
         }
     }
 

@@ -1,17 +1,14 @@
 //! Named locks that last until the transaction ends.
 
-use twox_hash::XxHash3_64;
-
 use super::Odbc;
 use super::product::Product;
 use crate::error::{Error, Result};
-use crate::table::database::connection::{Connection, text};
+use crate::table::database::connection::{Connection, lock_number, text};
 use crate::table::database::runs::{self, RUNS};
 use crate::value::Datum;
 
 pub(super) fn take(odbc: &mut Odbc, name: &str) -> Result<()> {
-    // In PostgreSQL this is the number that a connection without ODBC locks too.
-    let number = XxHash3_64::oneshot(format!("lkp {name}").as_bytes());
+    let number = lock_number(name);
     let name = format!("lkp lock {number:016x}");
     let is_taken = match odbc.server.product {
         Product::Postgres => {

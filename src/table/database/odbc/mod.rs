@@ -24,7 +24,7 @@ use std::collections::HashMap;
 pub(super) use self::connect::connect;
 use self::link::{Failure, Link};
 use self::product::Product;
-use super::connection::{Connection, EachFramedRow, OwnTable, list};
+use super::connection::{Connection, EachFramedRow, list};
 use super::dialect::Dialect;
 use super::field::{Cells, Field};
 use super::output::Mode;
@@ -200,14 +200,6 @@ impl Connection for Odbc {
 
     fn generated_columns(&mut self, table: &str) -> Result<HashMap<String, Generated>> {
         catalog::generated_columns(self, table)
-    }
-
-    fn own_table(&mut self, name: &str, _: &str) -> Result<OwnTable> {
-        Ok(OwnTable::usual(name))
-    }
-
-    fn own_tables(&mut self, name: &str) -> Result<Vec<OwnTable>> {
-        Ok(self.has_table(name)?.then(|| OwnTable::usual(name)).into_iter().collect())
     }
 
     fn is_unique(&mut self, table: &str, columns: &[&str]) -> Result<bool> {

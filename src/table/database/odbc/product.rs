@@ -60,9 +60,7 @@ impl Product {
         match self {
             Self::SqlServer => Syntax { has_brackets: true, comments_nest: true, ..none },
             Self::MySql => Syntax { has_backticks: true, has_backslashes: true, has_hash_comments: true, ..none },
-            Self::Postgres => {
-                Syntax { has_escape_strings: true, has_dollar_strings: true, comments_nest: true, ..none }
-            }
+            Self::Postgres => Syntax::postgres(),
             Self::Oracle | Self::Plain => none,
         }
     }

@@ -84,7 +84,7 @@ fn apply(odbc: &mut Odbc, target: &Target, mut steps: &[Step<'_>], may_reorder: 
         (stretch, steps) = steps.split_at(if must_ask { distinct_keys(target, steps) } else { steps.len() });
         let mut actions = match must_ask {
             true => decide(odbc, target, stretch)?,
-            false => stretch.iter().flat_map(|step| spellings(step).map(|row| (step.mode, row))).collect(),
+            false => stretch.iter().flat_map(|step| step.spellings().map(|row| (step.mode, row))).collect(),
         };
         if must_ask && may_reorder {
             actions
@@ -128,10 +128,6 @@ fn is_fixed(column: &TargetColumn) -> bool {
     !column.is_key && column.generated == Some(Generated::Identity)
 }
 
-fn spellings<'a>(step: &Step<'a>) -> impl Iterator<Item = &'a [Datum<'a>]> {
-    step.respelled.iter().copied().chain([step.values])
-}
-
 /// How many of the first steps have keys that differ, even to a collation that ignores letter case and padding.
 fn distinct_keys(target: &Target, steps: &[Step<'_>]) -> usize {
     let folded = |values: &[Datum<'_>]| {
@@ -149,7 +145,7 @@ fn distinct_keys(target: &Target, steps: &[Step<'_>]) -> usize {
     };
     let mut seen = HashSet::new();
     let repeats = |step: &Step<'_>| {
-        let keys = Vec::from_iter(spellings(step).map(folded));
+        let keys = Vec::from_iter(step.spellings().map(folded));
         let is_repeat = keys.iter().any(|key| seen.contains(key));
         seen.extend(keys);
         is_repeat
@@ -160,7 +156,7 @@ fn distinct_keys(target: &Target, steps: &[Step<'_>]) -> usize {
 /// Asks the table for the keys of the steps, which differ. A count of changed rows cannot tell which are there: it is
 /// one sum for an array, and 0 for a view or a row that a trigger skips.
 fn decide<'a>(odbc: &mut Odbc, target: &Target, steps: &[Step<'a>]) -> Result<Vec<Action<'a>>> {
-    let asked = Vec::from_iter(steps.iter().filter(|step| step.mode != Mode::Insert).flat_map(spellings));
+    let asked = Vec::from_iter(steps.iter().filter(|step| step.mode != Mode::Insert).flat_map(Step::spellings));
     let mut answers = vec![(0_usize, None); asked.len()];
     let mut note =
         |nth: usize, differing: Option<usize>| answers[nth] = (answers[nth].0 + 1, answers[nth].1.or(differing));
@@ -169,7 +165,7 @@ fn decide<'a>(odbc: &mut Odbc, target: &Target, steps: &[Step<'a>]) -> Result<Ve
     for step in steps {
         let mode = if step.mode == Mode::Delete { Mode::Delete } else { Mode::Update };
         let mut found = 0;
-        for (row, (rows, differing)) in spellings(step).filter(|_| step.mode != Mode::Insert).zip(&mut answers) {
+        for (row, (rows, differing)) in step.spellings().filter(|_| step.mode != Mode::Insert).zip(&mut answers) {
             if let Some(at) = differing.filter(|_| mode == Mode::Update) {
                 let (name, value) = (&target.columns[at].field.name, row[at]);
                 return Err(Error::data(format!(

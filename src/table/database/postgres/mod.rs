@@ -17,10 +17,9 @@ use std::io::{self, BufRead};
 use postgres::fallible_iterator::FallibleIterator;
 use postgres::types::ToSql;
 use postgres::{Client, Statement};
-use twox_hash::XxHash3_64;
 
 use self::values::{Bound, Raw};
-use super::connection::{Connection, EachFramedRow, OwnTable, list};
+use super::connection::{Connection, EachFramedRow, OwnTable, list, lock_number};
 use super::dialect::{Dialect, insert_target, name_parts};
 use super::field::{Field, garbled, push_cell};
 use super::output::Mode;
@@ -179,7 +178,7 @@ impl Connection for Postgres {
     }
 
     fn lock(&mut self, name: &str) -> Result<()> {
-        let number = XxHash3_64::oneshot(format!("lkp {name}").as_bytes()).cast_signed();
+        let number = lock_number(name).cast_signed();
         self.execute("SELECT pg_advisory_xact_lock($1)", &[Datum::Int(number)]).map(drop)
     }
 

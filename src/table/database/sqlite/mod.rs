@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use rusqlite::{ErrorCode, OpenFlags, Statement};
 
-use super::connection::{Connection, EachFramedRow, OwnTable, all_of, text};
+use super::connection::{Connection, EachFramedRow, all_of, text};
 use super::dialect::insert_target;
 use super::field::{Field, push_cell};
 use super::output::Mode;
@@ -180,14 +180,6 @@ impl Connection for Sqlite {
         let mut statement = self.prepare("SELECT name FROM pragma_table_xinfo(?1) WHERE hidden IN (2, 3)")?;
         let columns = statement.query_map([unqualified(table)], |row| Ok((row.get(0)?, Generated::Computed)));
         columns.and_then(Iterator::collect).map_err(failure)
-    }
-
-    fn own_table(&mut self, name: &str, _: &str) -> Result<OwnTable> {
-        Ok(OwnTable::usual(name))
-    }
-
-    fn own_tables(&mut self, name: &str) -> Result<Vec<OwnTable>> {
-        Ok(self.has_table(name)?.then(|| OwnTable::usual(name)).into_iter().collect())
     }
 
     fn is_unique(&mut self, table: &str, columns: &[&str]) -> Result<bool> {

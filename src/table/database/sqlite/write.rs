@@ -65,7 +65,7 @@ impl<'c> Statements<'c> {
             return self.insert.run(step.values).map(drop);
         }
         let mut found = 0;
-        for values in step.respelled.iter().chain([&step.values]) {
+        for values in step.spellings() {
             // The count of changed rows cannot tell this: it is 0 for a view, and for a row that a trigger skips.
             let rows = self.find.run(values)?;
             found += rows;
