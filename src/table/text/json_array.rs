@@ -7,10 +7,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::faults::{place, unmarked_utf16};
+use super::trailer::CTRL_Z;
 use crate::error::{Error, Result, excerpt};
 
 const BLOCK: usize = 32 << 10;
-const CTRL_Z: u8 = 0x1a;
 
 pub(super) struct ArrayLines<R> {
     inner: BufReader<R>,

@@ -8,7 +8,7 @@ use super::{Dialect, Syntax};
 
 /// A trailer is looked for in this many bytes at the end of a file.
 pub(super) const MAX_TRAILER: usize = 4096;
-const CTRL_Z: u8 = 0x1a;
+pub(super) const CTRL_Z: u8 = 0x1a;
 
 /// How shells begin the lines that they print after a count: a prompt, or the time that the query took.
 const REMARKS: [&str; 5] = ["SQL>", "Elapsed: ", "Time: ", "Run Time: ", "Completion time: "];
@@ -29,7 +29,7 @@ pub(super) fn without_end_mark(text: &[u8]) -> &[u8] {
 }
 
 /// The number in a line such as `(2 rows affected)`, `2 rows selected.` or `2 rows in set (0.00 sec)`.
-pub(super) fn row_count(line: &[u8]) -> Option<u64> {
+fn row_count(line: &[u8]) -> Option<u64> {
     let line = str::from_utf8(line.trim_ascii()).ok()?;
     let enclosed = line.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
     let mut words = enclosed.unwrap_or(line).splitn(3, ' ');
