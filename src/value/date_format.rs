@@ -109,14 +109,18 @@ pub(crate) struct DateFormat(Vec<Item>);
 #[derive(Default)]
 struct Fields {
     year: Option<u32>,
+    /// The year that its last digits are read as, and after how many years those digits recur.
+    short_year: Option<(u32, u32)>,
     month: Option<u32>,
     day: Option<u32>,
     day_of_year: Option<u32>,
     julian: Option<u32>,
-    hour: u32,
+    hour: Option<u32>,
     afternoon: Option<bool>,
-    seconds: u32,
-    nanos: u32,
+    minute: Option<u32>,
+    second: Option<u32>,
+    second_of_day: Option<u32>,
+    nanos: Option<u32>,
 }
 
 impl DateFormat {
@@ -240,40 +244,41 @@ fn has_month_for_minutes(items: &[Item]) -> bool {
     })
 }
 
-impl Fields {
-    /// If a format has the month twice, the text must name the same one both times.
-    fn set_month(&mut self, month: u32) -> Option<()> {
-        (*self.month.get_or_insert(month) == month).then_some(())
-    }
+/// Records a part. If a format has a part twice, the text must give it the same value both times.
+fn set<T: Copy + PartialEq>(part: &mut Option<T>, value: T) -> Option<()> {
+    (*part.get_or_insert(value) == value).then_some(())
+}
 
+impl Fields {
     fn read(&mut self, item: Item, rest: &mut &[u8]) -> Option<()> {
         let mut number = |most, below| take_number(rest, most).map(|(value, _)| value).filter(|&value| value < below);
         match item {
-            Item::Month => self.set_month(number(2, 13)?)?,
-            Item::Day => self.day = Some(number(2, 32)?),
-            Item::DayOfYear => self.day_of_year = Some(number(3, 367)?),
-            Item::Julian => self.julian = Some(number(7, u32::MAX)?),
-            Item::Hour12 => self.hour = number(2, 13)?,
-            Item::Hour24 => self.hour = number(2, 24)?,
-            Item::Minute => self.seconds = self.seconds.checked_add(number(2, 60)? * 60)?,
-            Item::Second => self.seconds = self.seconds.checked_add(number(2, 60)?)?,
-            Item::SecondOfDay => self.seconds = number(5, 86_400)?,
+            Item::Month => set(&mut self.month, number(2, 13)?)?,
+            Item::Day => set(&mut self.day, number(2, 32)?)?,
+            Item::DayOfYear => set(&mut self.day_of_year, number(3, 367)?)?,
+            Item::Julian => set(&mut self.julian, number(7, u32::MAX)?)?,
+            Item::Hour12 => set(&mut self.hour, number(2, 13)?)?,
+            Item::Hour24 => set(&mut self.hour, number(2, 24)?)?,
+            Item::Minute => set(&mut self.minute, number(2, 60)?)?,
+            Item::Second => set(&mut self.second, number(2, 60)?)?,
+            Item::SecondOfDay => set(&mut self.second_of_day, number(5, 86_400)?)?,
             // `1/2/24` is not in the year 24.
-            Item::Year => self.year = Some(take_number(rest, 4).filter(|&(_, len)| len == 4)?.0),
+            Item::Year => set(&mut self.year, take_number(rest, 4).filter(|&(_, len)| len == 4)?.0)?,
             Item::ShortYear { digits, first } => {
                 let (year, _) = take_number(rest, digits).filter(|&(_, len)| len == digits)?;
                 let period = 10_u32.pow(digits as u32);
-                self.year = Some(first + (year + period - first % period) % period);
+                set(&mut self.short_year, (first + (year + period - first % period) % period, period))?;
             }
             Item::Quarter | Item::WeekOfYear | Item::WeekOfMonth | Item::DayOfWeek => return None,
             Item::Fraction { digits } => {
                 let (value, len) = take_number(rest, digits)?;
-                self.nanos = value * 10_u32.pow(9 - len as u32);
+                set(&mut self.nanos, value * 10_u32.pow(9 - len as u32))?;
             }
-            Item::MonthName { .. } => self.set_month(take_name(rest, &MONTHS)? as u32 + 1)?,
+            Item::MonthName { .. } => set(&mut self.month, take_name(rest, &MONTHS)? as u32 + 1)?,
             Item::Weekday { .. } => _ = take_name(rest, &WEEKDAYS)?,
             Item::Meridian => {
-                self.afternoon = Some(["AM", "A.M.", "PM", "P.M."].iter().position(|word| take_word(rest, word))? > 1);
+                let spelling = ["AM", "A.M.", "PM", "P.M."].iter().position(|word| take_word(rest, word))?;
+                set(&mut self.afternoon, spelling > 1)?;
             }
             // Days and hours are often padded with a space.
             Item::Literal(b' ') => *rest = rest.strip_prefix(b" ")?.trim_ascii_start(),
@@ -283,24 +288,42 @@ impl Fields {
     }
 
     fn moment(&self) -> Option<Timestamp> {
-        let year = self.year.unwrap_or(1970) as i16;
+        Timestamp::new(self.date()?.midnight().seconds() + i64::from(self.time()?), self.nanos.unwrap_or(0))
+    }
+
+    /// `None` if the calendar has no such day, or if the parts name different days.
+    fn date(&self) -> Option<Date> {
+        let year = self.year.or(self.short_year.map(|(year, _)| year)).unwrap_or(1970) as i16;
         let date = match (self.julian, self.day_of_year) {
-            (Some(julian), _) => Date::from_days(i64::from(julian) - JULIAN_DAY_OF_1970),
-            (_, Some(day)) => {
-                Date::from_civil(civil::Date::new(year, 1, 1).ok()?.with().day_of_year(day as i16).build().ok()?)
-            }
-            _ => {
-                let (month, day) = (self.month.unwrap_or(1) as i8, self.day.unwrap_or(1) as i8);
-                Date::from_civil(civil::Date::new(year, month, day).ok()?)
-            }
-        }?;
-        let hour = match self.afternoon {
-            None => self.hour,
-            Some(true) => self.hour % 12 + 12,
-            Some(false) if self.hour > 12 => return None,
-            Some(false) => self.hour % 12,
+            (Some(julian), _) => Date::from_days(i64::from(julian) - JULIAN_DAY_OF_1970)?.civil(),
+            (_, Some(day)) => civil::Date::new(year, 1, 1).ok()?.with().day_of_year(day as i16).build().ok()?,
+            _ => civil::Date::new(year, self.month.unwrap_or(1) as i8, self.day.unwrap_or(1) as i8).ok()?,
         };
-        Timestamp::new(date.midnight().seconds() + i64::from(hour) * 3600 + i64::from(self.seconds), self.nanos)
+        let agrees = self.year.is_none_or(|year| year == date.year() as u32)
+            && self.short_year.is_none_or(|(year, period)| year % period == date.year() as u32 % period)
+            && self.month.is_none_or(|month| month == date.month() as u32)
+            && self.day.is_none_or(|day| day == date.day() as u32)
+            && self.day_of_year.is_none_or(|day| day == date.day_of_year() as u32);
+        Date::from_civil(date).filter(|_| agrees)
+    }
+
+    /// The seconds since midnight. `None` if the parts name different times.
+    fn time(&self) -> Option<u32> {
+        let written = self.hour.unwrap_or(0);
+        let hour = match self.afternoon {
+            None => written,
+            Some(true) => written % 12 + 12,
+            Some(false) if written > 12 => return None,
+            Some(false) => written % 12,
+        };
+        let Some(total) = self.second_of_day else {
+            return Some(hour * 3600 + self.minute.unwrap_or(0) * 60 + self.second.unwrap_or(0));
+        };
+        let agrees = (self.hour.is_none() || hour == total / 3600)
+            && self.afternoon.is_none_or(|afternoon| afternoon == (total >= 12 * 3600))
+            && self.minute.is_none_or(|minute| minute == total / 60 % 60)
+            && self.second.is_none_or(|second| second == total % 60);
+        agrees.then_some(total)
     }
 }
 
@@ -387,6 +410,25 @@ mod tests {
         }
         assert_eq!(read("YYYY MM (MON)", "2024 05 (May)").unwrap(), "2024-05-01 00:00:00.000");
         assert_eq!(read("YYYY MM (MON)", "2024 01 (May)"), None);
+    }
+
+    #[test]
+    fn parts_that_say_the_same_thing_must_agree() {
+        for (format, text, expected) in [
+            ("HH24:MI:SS.SS", "10:20:30.45", None),
+            ("HH24:MI+HH24:MI", "10:20+05:30", None),
+            ("HH24:MI:SS.SSSSS", "10:20:30.12345", None),
+            ("HH24:MI:SS SSSSS", "10:20:30 37230", Some("1970-01-01 10:20:30.000")),
+            ("YYYY/YYYY-MM-DD", "2023/2024-03-05", None),
+            ("YYYY-MM-DD (YY)", "1999-03-05 (99)", Some("1999-03-05 00:00:00.000")),
+            ("YYYY-MM-DD (YY)", "1999-03-05 (98)", None),
+            ("YYYY-MM-DD DDD", "2024-03-05 065", Some("2024-03-05 00:00:00.000")),
+            ("YYYY-MM-DD DDD", "2024-03-05 001", None),
+            ("YYYY J", "1999 2451544", Some("1999-12-31 00:00:00.000")),
+            ("YYYY J", "2000 2451544", None),
+        ] {
+            assert_eq!(read(format, text).as_deref(), expected, "{text} as {format}");
+        }
     }
 
     #[test]
