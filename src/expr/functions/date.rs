@@ -179,7 +179,8 @@ fn difference(call: Call) -> Checked {
     let mut call = call.takes(&[Time, Time, Text])?;
     let unit = call.compiled(2, Unit::new)?;
     let forward = if call.is_powercenter() { months_as_powercenter } else { months_between };
-    let months = move |to, from| if to < from { -forward(from, to) } else { forward(to, from) };
+    // Unlike a negation, a subtraction from zero never gives -0.
+    let months = move |to, from| if to < from { 0.0 - forward(from, to) } else { forward(to, from) };
     call.gives(Type::Double, move |a| {
         let (later, earlier) = (a.moment(0), a.moment(1));
         let between = to_nanos(later) - to_nanos(earlier);
