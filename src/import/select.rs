@@ -21,6 +21,11 @@ impl Item<'_> {
         self.value.last().is_some_and(|token| token.is("*"))
     }
 
+    /// Whether it is SQL Server's `name = value`, which cannot take an `AS`.
+    pub fn is_assignment(&self) -> bool {
+        self.value.get(1).is_some_and(|token| token.is("="))
+    }
+
     /// The column of a table that it is, if it is no other expression.
     pub fn column(&self) -> Option<String> {
         column_name(self.value)
@@ -61,7 +66,7 @@ pub(super) fn items(tokens: Tokens<'_>) -> Vec<Item<'_>> {
         [top, count, rest @ ..] if top.is("TOP") && count.text.parse::<u64>().is_ok() => rest,
         _ => rest,
     };
-    let ends_value = |token: &Token<'_>| token.text.ends_with(|c: char| c.is_alphanumeric() || "_)'\"]`".contains(c));
+    let ends_value = |token: &Token<'_>| token.text.ends_with(|c: char| c.is_alphanumeric() || "_)}'\"]`".contains(c));
     let is_alias = |token: &Token<'_>| token.name().is_some() && !token.is_any(&VALUE_WORDS);
     list(&rest[..find(rest, &["FROM"]).unwrap_or(rest.len())])
         .map(|item| match item {

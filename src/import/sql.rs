@@ -15,6 +15,8 @@ const COMMON_CALLS: &str = "ABS AVG CAST COALESCE CONCAT COUNT DENSE_RANK FIRST_
     LTRIM MAX MIN NULLIF RANK REPLACE ROUND ROW_NUMBER RTRIM SIGN SUBSTR SUBSTRING SUM TRIM UPPER \
     ALL AND AS BETWEEN BY CASE DISTINCT ELSE EXCEPT EXISTS FILTER FROM HAVING IN INTERSECT IS JOIN LIKE NOT ON OR OVER \
     SELECT THEN UNION USING VALUES WHEN WHERE CHAR DECIMAL NUMERIC VARCHAR";
+/// Words that give the string behind them a type, and cannot do so for a bound value.
+const LITERAL_PREFIXES: [&str; 6] = ["N", "E", "DATE", "TIME", "TIMESTAMP", "INTERVAL"];
 
 #[derive(Clone, Copy)]
 pub(super) struct Token<'s> {
@@ -116,7 +118,19 @@ pub(super) fn verbatim_with(
     let mut texts = bound(tokens, parameters, notes);
     bind_dates(tokens, &mut texts, parameters, notes);
     additions.iter().for_each(|(place, text)| texts[*place] += text);
+    if (0..tokens.len()).any(|at| starts_powercenter_join(tokens, at)) {
+        notes.todo("Move the join in braces to the query's FROM, without the braces: only PowerCenter reads them.");
+    }
     joined(tokens, &texts)
+}
+
+/// Whether a join in braces starts at this token, other than ODBC's own `FROM {oj …}`.
+fn starts_powercenter_join(tokens: &[Token<'_>], at: usize) -> bool {
+    let (before, open, after) = (&tokens[..at], tokens[at], &tokens[at + 1..]);
+    let is_odbc = before.last().is_some_and(|token| token.is_any(&["FROM", ",", "oj"]))
+        && after.first().is_some_and(|token| token.is("oj"));
+    let mut inside = after.iter().take_while(|token| !token.is_any(&["{", "}"]));
+    open.is("{") && !is_odbc && inside.any(|token| token.is("JOIN") && token.depth == open.depth)
 }
 
 /// The tokens as SQL for SQLite and PostgreSQL. Declares their parameters, and reports what may not run.
@@ -188,7 +202,14 @@ fn foreign(what: &str, notes: &mut Notes) {
 fn bound(tokens: &[Token<'_>], parameters: &mut Parameters<'_>, notes: &mut Notes) -> Vec<String> {
     let text_of = |(at, token): (usize, &Token<'_>)| {
         if token.text.starts_with('\'') {
-            return string(token.text, parameters, notes);
+            let before = tokens[..at].last().filter(|_| references(token.text).next().is_some());
+            if let Some(prefix) = before.filter(|before| before.is_any(&LITERAL_PREFIXES)) {
+                let (prefix, literal) = (prefix.text, token.text);
+                notes.todo(format!("Rewrite {prefix} {literal} in the query with CAST: lkp binds it as a value."));
+            }
+            // `LIKE'$$name%'` must not become `LIKECONCAT(…)`.
+            let touches_word = token.space.is_empty() && before.is_some_and(|before| before.name().is_some());
+            return String::from(if touches_word { " " } else { "" }) + &string(token.text, parameters, notes);
         }
         if token.text.starts_with('$') || token.text.contains("$$") {
             parameter(tokens, at, parameters, notes);

@@ -253,6 +253,12 @@ impl<'a, 'x> Job<'a, 'x> {
                 let name = match (own, item.alias) {
                     (Some(own), _) => own.clone(),
                     (None, None) => {
+                        if item.is_assignment() {
+                            self.todo(format!(
+                                "Remove the `name =` before the column for `{}` in the query.",
+                                port.name
+                            ));
+                        }
                         let name = unique(&mut taken, &[port.name]);
                         aliases.extend(item.end().map(|end| (end, format!(" AS {name}"))));
                         name
