@@ -8,11 +8,11 @@ use crate::value::{Arena, Datum, Decimal, Type, Value, text};
 
 const INT_DIGITS: Digits = Digits { whole: 19, scale: 0 };
 
-pub(super) fn is_number(ty: Type) -> bool {
+pub(crate) fn is_number(ty: Type) -> bool {
     matches!(ty, Type::Int | Type::Decimal { .. } | Type::Double)
 }
 
-pub(super) fn is_time(ty: Type) -> bool {
+pub(crate) fn is_time(ty: Type) -> bool {
     matches!(ty, Type::Date | Type::Timestamp)
 }
 

@@ -76,7 +76,7 @@ fn first_token(text: &str) -> (Token<'_>, usize) {
     }
 }
 
-fn leading_word(text: &str) -> &str {
+pub(crate) fn leading_word(text: &str) -> &str {
     &text[..text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len())]
 }
 
@@ -90,7 +90,7 @@ fn parameter(text: &str) -> Option<(&str, usize)> {
 }
 
 /// The length up to and with the closing quote. A doubled quote closes nothing.
-fn quoted_len(text: &str, quote: char) -> Option<usize> {
+pub(crate) fn quoted_len(text: &str, quote: char) -> Option<usize> {
     let mut len = 0;
     while text[len..].starts_with(quote) {
         len += text[len + 1..].find(quote)? + 2;

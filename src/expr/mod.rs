@@ -39,9 +39,16 @@ pub(crate) use hoist::{Hoisted, Hoister};
 pub(crate) use lexer::mentioned_names;
 #[cfg(any(test, feature = "cli", all(fuzzing, feature = "import")))]
 pub(crate) use parser::quote_name;
-pub(crate) use parser::{parse, parse_order, parse_output_column, parse_star};
+pub(crate) use parser::{is_built_in, parse, parse_order, parse_output_column, parse_star};
 pub(crate) use row_eval::RowEvaluator;
 pub(crate) use tree::{Expr, Slot};
+// Outside this module, only the import needs these.
+#[cfg(any(feature = "cli", all(fuzzing, feature = "import")))]
+pub(crate) use {
+    coerce::{is_number, is_time},
+    lexer::{leading_word, quoted_len},
+    spelling::DEFAULT_DATE_FORMAT,
+};
 
 use crate::error::Error;
 

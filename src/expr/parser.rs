@@ -68,6 +68,11 @@ pub(crate) fn parse_order(text: &str) -> Result<(String, bool), Problem> {
     parser.expect(Token::End, "a column and at most ASC or DESC").map(|()| (name, descending))
 }
 
+/// Whether this is a word such as `SYSDATE` or `NULL`, which an expression would not take for a name.
+pub(crate) fn is_built_in(name: &str) -> bool {
+    START_WORDS.into_iter().chain(CONSTANTS.map(|(word, _)| word)).any(|word| word.eq_ignore_ascii_case(name))
+}
+
 /// A column's name as it must be written in an expression.
 #[cfg(any(test, feature = "cli", all(fuzzing, feature = "import")))]
 pub(crate) fn quote_name(name: &str) -> String {

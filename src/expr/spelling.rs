@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::value::date_format::DateFormat;
 use crate::value::{Datum, Type, text};
 
-pub(super) const DEFAULT_DATE_FORMAT: &str = "MM/DD/YYYY HH24:MI:SS.US";
+pub(crate) const DEFAULT_DATE_FORMAT: &str = "MM/DD/YYYY HH24:MI:SS.US";
 /// How many digits PowerCenter writes of a double.
 const DOUBLE_DIGITS: usize = 15;
 

@@ -1,9 +1,8 @@
 //! The lookup condition: `lookup_port OP input_port`, joined by AND.
 
 use super::draft::{Draft, set};
-use super::parameters::leading_word;
 use super::ports::Port;
-use crate::expr::quote_name;
+use crate::expr::{leading_word, quote_name};
 use crate::value::Type;
 
 /// Each operator, how lkp writes it, and how with the sides exchanged. One comes before those that it starts with.

@@ -7,15 +7,12 @@ use toml::Table;
 use super::draft::{Notes, set};
 use super::ports::type_of;
 use super::xml::{Node, attribute, children, is_yes, name};
+use crate::expr::leading_word;
 use crate::value::date_format::DateFormat;
 use crate::value::{Arena, Type, Value, text};
 
 /// How PowerCenter reads a date when nothing says otherwise.
 pub(super) const DATE_FORMAT: &str = "MM/DD/YYYY HH24:MI:SS";
-
-pub(super) fn leading_word(text: &str) -> &str {
-    &text[..text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len())]
-}
 
 /// The name of each `$$name` in a text.
 pub(super) fn references(text: &str) -> impl Iterator<Item = &str> {

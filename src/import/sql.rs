@@ -1,7 +1,8 @@
 //! SQL from an export: its tokens, its parameters, and what SQLite and PostgreSQL would not take.
 
 use super::draft::Notes;
-use super::parameters::{DATE_FORMAT, Parameters, leading_word, references};
+use super::parameters::{DATE_FORMAT, Parameters, references};
+use crate::expr::{leading_word, quoted_len};
 use crate::value::Type;
 
 /// This bounds the work of matching an ORDER BY with a select list.
@@ -83,14 +84,6 @@ pub(super) fn tokens(sql: &str) -> Result<Vec<Token<'_>>, &'static str> {
         false if depth > 0 => Err(UNPAIRED),
         false => Ok(tokens),
     }
-}
-
-fn quoted_len(text: &str, quote: char) -> Option<usize> {
-    let mut len = 0;
-    while text[len..].starts_with(quote) {
-        len += text[len + 1..].find(quote)? + 2;
-    }
-    Some(len)
 }
 
 /// A name as SQL. A plain one stays bare, so that the database folds its case as it did for PowerCenter.

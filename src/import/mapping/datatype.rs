@@ -1,6 +1,7 @@
 //! The types of ports and fields, and the expressions that convert between them as PowerCenter does.
 
 use super::graph::Port;
+use crate::expr::{is_number, is_time};
 use crate::import::xml::{Node, attribute};
 use crate::value::{Decimal, Type};
 
@@ -50,17 +51,9 @@ impl Datatype {
     }
 }
 
-pub(super) fn is_number(ty: Type) -> bool {
-    matches!(ty, Type::Int | Type::Decimal { .. } | Type::Double)
-}
-
 /// Whether a field is Oracle's NUMBER with no precision, which the Designer takes for a double.
 pub(super) fn is_any_number(field: &Port<'_>) -> bool {
     field.get("DATATYPE") == "number" && field.datatype == Some(Type::Double.into())
-}
-
-pub(super) fn is_time(ty: Type) -> bool {
-    matches!(ty, Type::Date | Type::Timestamp)
 }
 
 pub(super) fn literal(text: &str) -> String {

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::datatype::{Datatype, Value, is_time, literal};
+use super::datatype::{Datatype, Value, literal};
 use super::job::Job;
 use super::syntax::{arguments, clean, operand};
 use crate::error::{Result, excerpt};
-use crate::expr::{self, Dialect, Expr, Problem, Scope, Signature, Slot};
+use crate::expr::{self, Dialect, Expr, Problem, Scope, Signature, Slot, is_time};
 use crate::import::expression::piece_len;
 use crate::import::names::plain;
 use crate::import::repository::folder_of;

@@ -2,11 +2,12 @@
 
 use toml::Table;
 
-use super::datatype::{Datatype, Value, is_number, is_time, literal};
+use super::datatype::{Datatype, Value, literal};
 use super::graph::{Instance, Kind, Port};
 use super::job::Job;
 use super::settings::Layers;
 use super::target::column;
+use crate::expr::{is_number, is_time};
 use crate::import::draft::{Notes, set};
 use crate::import::flat_file::{self, date_picture, is_fixed_width, without_width};
 use crate::import::names::plain;

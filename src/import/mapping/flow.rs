@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::datatype::{Value, is_number};
+use super::datatype::Value;
 use super::graph::Kind;
 use super::job::Job;
 use super::syntax::{as_call, clean, operand};
 use crate::error::Result;
-use crate::expr::quote_name;
+use crate::expr::{is_number, quote_name};
 use crate::import::names::plain;
 use crate::import::xml::{attribute, children, name};
 use crate::value::Type;

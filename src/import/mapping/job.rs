@@ -14,7 +14,7 @@ use super::pipeline::Pipeline;
 use super::settings::Settings;
 use super::target::Output;
 use crate::error::Result;
-use crate::expr::quote_name;
+use crate::expr::{DEFAULT_DATE_FORMAT, is_built_in, quote_name};
 use crate::import::draft::{Notes, set, set_if_any};
 use crate::import::names::plain;
 use crate::import::parameters::Parameters;
@@ -23,7 +23,6 @@ use crate::value::Type;
 
 /// Stands for PowerCenter's default, which is never to stop for bad rows.
 const NO_ERROR_LIMIT: i64 = 1_000_000_000;
-const DEFAULT_DATE_FORMAT: &str = "MM/DD/YYYY HH24:MI:SS.US";
 
 pub(super) struct Translation<'x> {
     pub keys: Table,
@@ -183,9 +182,8 @@ impl<'a, 'x> Job<'a, 'x> {
         let numbered = (self.row_names.len()..).map(|number| format!("{longer}_{number}"));
         let is_free = |name: &String| {
             let folded = name.to_lowercase();
-            let is_keyword = name.chars().all(|it| it.is_ascii_alphabetic() || it == '_') && quote_name(name) != *name;
             !name.is_empty()
-                && !is_keyword
+                && !is_built_in(name)
                 && !self.row_names.contains(&folded)
                 && !self.lookup_columns.contains(&folded)
         };

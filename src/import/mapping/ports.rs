@@ -6,14 +6,14 @@ use std::collections::HashSet;
 
 use toml::Table;
 
-use super::datatype::{Datatype, Value, is_number, literal};
+use super::datatype::{Datatype, Value, literal};
 use super::definitions::may_fail;
 use super::flow::{DELETE, INSERT, UPDATE};
 use super::graph::{Instance, Kind, Port};
 use super::job::Job;
 use super::syntax::{as_call, clean, mentions, operand, pieces};
 use crate::error::Result;
-use crate::expr::quote_name;
+use crate::expr::{is_number, quote_name};
 use crate::import::draft::set;
 use crate::import::parameters::Origin;
 use crate::import::xml::attribute;

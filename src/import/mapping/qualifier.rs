@@ -4,12 +4,12 @@ use std::collections::{BTreeSet, HashSet};
 
 use toml::Table;
 
-use super::datatype::{Datatype, Value, is_any_number, is_number};
+use super::datatype::{Datatype, Value, is_any_number};
 use super::graph::{Class, Instance, Kind, Port};
 use super::job::Job;
 use super::settings::Layers;
 use crate::error::Result;
-use crate::expr::quote_name;
+use crate::expr::{is_number, quote_name};
 use crate::import::draft::set;
 use crate::import::names::plain;
 use crate::import::select::{self, Item};

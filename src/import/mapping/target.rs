@@ -2,14 +2,14 @@
 
 use toml::Table;
 
-use super::datatype::{Datatype, Value, is_any_number, is_number};
+use super::datatype::{Datatype, Value, is_any_number};
 use super::flow::{DELETE, INSERT, UPDATE};
 use super::graph::Port;
 use super::job::Job;
 use super::settings::Layers;
 use super::syntax::is_name;
 use crate::error::Result;
-use crate::expr::quote_name;
+use crate::expr::{is_number, quote_name};
 use crate::import::condition::comparable;
 use crate::import::draft::{set, set_if_any};
 use crate::value::Type;

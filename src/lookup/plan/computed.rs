@@ -96,7 +96,7 @@ impl Names<'_> {
             None if find_column(&self.input.columns, &name.value).is_some() => {
                 ("a column of the input", "choose another name, or give the column one with `rename`")
             }
-            None if is_built_in(&name.value) => ("a value that every expression knows", "choose another name"),
+            None if expr::is_built_in(&name.value) => ("a value that every expression knows", "choose another name"),
             None => {
                 self.computed.meanings.insert(key, meaning);
                 return;
@@ -249,12 +249,6 @@ impl Names<'_> {
         }
         Ok(value)
     }
-}
-
-/// Whether this is a word such as `SYSDATE` or `NULL`, which an expression would not take for a name.
-fn is_built_in(name: &str) -> bool {
-    name.chars().all(|c| c.is_ascii_alphabetic() || c == '_')
-        && expr::parse(name).is_ok_and(|ast| ast.as_column().is_none())
 }
 
 fn too_early(name: &str, problem: Problem, span: Range<usize>) -> Problem {
