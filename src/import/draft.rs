@@ -61,7 +61,20 @@ pub(super) struct Draft<'a, 'x> {
     pub wired: Option<HashMap<String, (String, Type)>>,
 }
 
-impl Draft<'_, '_> {
+impl<'a, 'x> Draft<'a, 'x> {
+    /// A draft of a lookup alone, with no keys yet.
+    pub fn new(
+        name: String,
+        used: &'a Use<'x>,
+        ports: &'a Ports<'x>,
+        properties: Properties<'x>,
+        parameters: Parameters<'x>,
+        notes: Notes,
+    ) -> Self {
+        let (lookup, source) = (Table::new(), Table::new());
+        Self { name, used, ports, properties, parameters, notes, default_bytes: 0, lookup, source, wired: None }
+    }
+
     pub fn is_in_mapping(&self) -> bool {
         self.wired.is_some()
     }

@@ -33,19 +33,7 @@ pub(super) fn translate<'x>(lookup: &Lookup<'x>, used: &Use<'x>) -> Result<(Tabl
     if name.eq_ignore_ascii_case("input") {
         name.push('_');
     }
-    let (lookup, source) = (Table::new(), Table::new());
-    let mut draft = Draft {
-        name,
-        used,
-        ports: &ports,
-        properties,
-        parameters,
-        notes,
-        default_bytes: 0,
-        lookup,
-        source,
-        wired: None,
-    };
+    let mut draft = Draft::new(name, used, &ports, properties, parameters, notes);
 
     let (mut input, mut output) = (Table::new(), Table::new());
     set(&mut input, "path", draft.parameters.own("input", Some("input.csv")));

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use toml::Table;
 
 use super::draft::Notes;
-use super::xml::{Node, attribute, children, name};
+use super::xml::{Node, attribute, children, has_role, name};
 use crate::error::{Error, Result};
 use crate::value::Type;
 
@@ -19,7 +19,7 @@ pub(super) struct Port<'x> {
 
 impl<'x> Port<'x> {
     fn is(&self, role: &str) -> bool {
-        attribute(self.node, "PORTTYPE").split('/').any(|part| part.trim().eq_ignore_ascii_case(role))
+        has_role(self.node, role)
     }
 
     pub fn is_input(&self) -> bool {

@@ -28,6 +28,11 @@ pub(super) fn is_yes(node: Node<'_>, name: &str) -> bool {
     attribute(node, name).eq_ignore_ascii_case("YES")
 }
 
+/// Whether a port has a role such as `INPUT`. It may have several.
+pub(super) fn has_role(port: Node<'_>, role: &str) -> bool {
+    attribute(port, "PORTTYPE").split('/').any(|part| part.trim().eq_ignore_ascii_case(role))
+}
+
 pub(super) fn children<'x>(node: Node<'x>, tag: &'static str) -> impl Iterator<Item = Node<'x>> {
     node.children().filter(move |child| child.has_tag_name(tag))
 }

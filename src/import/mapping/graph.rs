@@ -6,7 +6,7 @@ use super::datatype::Datatype;
 use crate::error::{Error, Result};
 use crate::import::printable;
 use crate::import::repository::Repository;
-use crate::import::xml::{Node, attribute, children, name, too_large};
+use crate::import::xml::{Node, attribute, children, has_role, name, too_large};
 
 const INSTANCE_LIMIT: usize = 2000;
 const SIZE_LIMIT: usize = 256 << 20;
@@ -70,7 +70,7 @@ pub(super) struct Port<'x> {
 
 impl<'x> Port<'x> {
     pub fn has_role(&self, role: &str) -> bool {
-        attribute(self.node, "PORTTYPE").split('/').any(|part| part.trim().eq_ignore_ascii_case(role))
+        has_role(self.node, role)
     }
 
     pub fn get(&self, key: &str) -> &'x str {

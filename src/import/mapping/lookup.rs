@@ -159,20 +159,9 @@ impl<'x> Job<'_, 'x> {
         }
         let used = Use { session: self.settings.session.cloned(), ..Use::default() };
         let properties = Properties::new(instance.definition, &self.settings.overrides(instance), &mut notes);
-        let (name, parameters) = (name.to_owned(), std::mem::take(&mut self.parameters));
-        let (lookup, source, wired) = (Table::new(), Table::new(), Some(wired));
-        let mut draft = Draft {
-            name,
-            used: &used,
-            ports: &ports,
-            properties,
-            parameters,
-            notes,
-            default_bytes: 0,
-            lookup,
-            source,
-            wired,
-        };
+        let parameters = std::mem::take(&mut self.parameters);
+        let mut draft = Draft::new(name.to_owned(), &used, &ports, properties, parameters, notes);
+        draft.wired = Some(wired);
         let is_file = crate::import::job::source_and_condition(&mut draft).is_file;
         draft.properties.report_rest(&mut draft.notes);
         let Draft { parameters, notes, lookup: mut keys, mut source, .. } = draft;
@@ -216,8 +205,8 @@ impl<'x> Job<'_, 'x> {
         for (column, text) in keys.get_mut("assign").and_then(toml::Value::as_table_mut).into_iter().flatten() {
             let Some(port) = instance.place(column).map(|place| &instance.ports[place]) else { continue };
             let (datatype, written) = (self.datatype(port), text.as_str().unwrap_or_default());
-            let inputs = (0..instance.ports.len()).filter_map(|place| self.values.get(&(self.at, place)));
-            let known = inputs.into_iter().find(|value| value.text == written).cloned();
+            let mut inputs = (0..instance.ports.len()).filter_map(|place| self.values.get(&(self.at, place)));
+            let known = inputs.find(|value| value.text == written).cloned();
             let value = known.unwrap_or_else(|| self.typed(written.to_owned(), datatype.ty));
             *text = self.convert(value, datatype, column).text.into();
         }
