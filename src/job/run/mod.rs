@@ -123,6 +123,10 @@ fn recover_and_run(context: Context<'_>, report: &Report) -> Result<(Summary, Un
     let mut store = file.store.exists().then(open_store).transpose()?;
     if let Some(undone) = store.as_mut().map(|store| undo::finish_pending(job, store)).transpose()?.flatten() {
         job.warn(&format!("the undo of run {} had been cut short, and is now finished", undone.run));
+        if context.new_files.is_provisional {
+            drop(store);
+            return run(job);
+        }
     }
     if store.is_some() && file.variables.are_outdated(job, &file.store)? {
         drop(store);

@@ -17,6 +17,7 @@ use crate::job::Job;
 use crate::job::file::{JobFile, Place};
 use crate::job::run::bookmark::{Bookmark, Phase};
 use crate::job::run::{Context, paths};
+use crate::job::undo::Pending;
 use crate::store::{Snapshot, Store};
 use crate::table::content_hash;
 
@@ -52,7 +53,7 @@ pub(in crate::job) struct NewFiles {
     /// Whether there is neither a file to load nor an unfinished run to see to.
     pub is_idle: bool,
     pub matches_no_file: bool,
-    /// Whether the store had an unfinished run. Once that is finished or dropped, the choice must be made again.
+    /// Whether the store had an unfinished run or undo. Once that has ended, the choice must be made again.
     pub is_provisional: bool,
 }
 
@@ -71,6 +72,10 @@ impl NewFiles {
             job.warn(&format!("no file matches {}", file.input.name));
         }
         let snapshot = Snapshot::open_if_present(&job.disk, &file.store)?;
+        // An unfinished undo is about to change which files count as loaded.
+        if !job.dry_run && snapshot.as_ref().is_some_and(|it| Pending::decode(it.flushed_bookmark()).is_some()) {
+            return Ok(Self { is_provisional: true, matches_no_file: matching.is_empty(), ..Self::default() });
+        }
         let unfinished = snapshot.as_ref().filter(|_| !job.dry_run).map(|it| unfinished_run(job, it)).transpose()?;
         let (is_provisional, run) = unfinished.unwrap_or_default();
         let mut new = Self { is_provisional, matches_no_file: matching.is_empty(), ..Self::default() };
