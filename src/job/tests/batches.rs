@@ -105,6 +105,25 @@ fn a_key_that_a_wide_row_has_inserted_is_found_after_a_flush_although_the_probes
 }
 
 #[test]
+fn rejected_rows_are_retried_against_a_cache_that_is_larger_than_memory() {
+    for_each_seed(1, |folder, _| {
+        folder.write("source.csv", "k,v\n1,one\n");
+        folder.write("in.csv", "a,b,c,d,old\n,,,,2\n");
+        let input = "path = 'in.csv', rename.old = 'k'";
+        let lookup = "name = 's', source.path = 'source.csv', condition = 'k = k', on_miss = 'reject'";
+        let output = "path = 'out.csv', columns = ['v']";
+        let job =
+            format!("max_errors = 1\ninput = {{ {input} }}\nlookup = [{{ {lookup} }}]\noutput = [{{ {output} }}]");
+        folder.write("job.toml", &job);
+        let job = Job::new(folder.path.path().join("job.toml")).page_cache(0);
+        assert_eq!(job.run().unwrap().rows_rejected, 1);
+        folder.write("source.csv", "k,v\n1,one\n2,two\n");
+        job.retry_rejects(None).run().unwrap();
+        assert_eq!(folder.rows("out.retry.csv"), ["two"]);
+    });
+}
+
+#[test]
 fn an_interrupt_ends_a_batch_whose_rows_have_countless_matches() {
     for_each_seed(1, |folder, _| {
         folder.write("in.csv", &format!("k\n{}", "1\n".repeat(2000)));

@@ -158,7 +158,9 @@ impl<'a> Presorter<'a> {
         if caches.is_empty() {
             return Ok(None);
         }
-        caches.retain(|(lookup, _)| chain.can_presort(*lookup) && !self.context.file.input.place.is_standard_input());
+        // Standard input cannot be read twice, and a second reader would take a rejects file for the table itself.
+        let can_read_ahead = !self.context.file.input.place.is_standard_input() && !self.context.file.is_retry;
+        caches.retain(|(lookup, _)| can_read_ahead && chain.can_presort(*lookup));
         let stretch = |(lookup, layers): &(usize, Arc<Layers>)| {
             layers.bytes() / if chain.plan(*lookup).dynamic.is_some() { DYNAMIC_STRETCH } else { STATIC_STRETCH }
         };
