@@ -51,10 +51,14 @@ pub(super) fn outgrown(context: Context<'_>, chain: &Chain, store: &Store) -> Ve
 pub(super) fn advise_caches(context: Context<'_>, chain: &Chain, store: &Store, plan: &JobPlan) {
     /// With rows of 100 bytes, that is a probe for about as much of the cache as the system reads ahead anyway.
     const CACHE_BYTES_PER_INPUT_BYTE: u64 = 1000;
-    let paths = plan.input.files.iter().flat_map(|files| &files.paths).filter(|_| !context.job.dry_run);
+    let caches = Vec::from_iter((0..chain.conditions()).filter_map(|lookup| chain.layers(lookup, store)));
+    if caches.is_empty() || context.job.dry_run {
+        return;
+    }
+    let paths = plan.input.files.iter().flat_map(|files| &files.paths);
     let bytes: u64 = paths.filter_map(|path| Some(context.job.disk.version(path).ok()??.len)).sum();
-    let caches = (0..chain.conditions()).filter_map(|lookup| chain.layers(lookup, store));
     caches
+        .iter()
         .filter(|layers| layers.bytes() / CACHE_BYTES_PER_INPUT_BYTE < bytes)
         .for_each(|layers| layers.expect_many_probes());
 }
