@@ -225,6 +225,11 @@ impl Error {
         matches!(self.0.io, Some(std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded))
     }
 
+    /// Whether the reader of standard output has gone, as `head` does once it has enough.
+    pub(crate) fn is_closed_pipe(&self) -> bool {
+        self.0.io == Some(std::io::ErrorKind::BrokenPipe)
+    }
+
     /// Whose fault it is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

@@ -50,7 +50,7 @@ impl Diff {
         let (mut diff, mut differences) = (self.subject.job()?.diff(&self.subject.lookup)?, 0);
         let encoding = Encoding::new(Format::Csv, &diff.columns(), &TextOptions::default())?;
         match super::rows::encode(&encoding, |each| diff.for_each(&mut differences, each), write_to_stdout) {
-            Err(error) if error.io_kind() != Some(std::io::ErrorKind::BrokenPipe) => Err(error),
+            Err(error) if !error.is_closed_pipe() => Err(error),
             _ if differences == 0 => Ok(()),
             // A reader that has seen enough, as `head` has, still gets the exit code.
             printed => {

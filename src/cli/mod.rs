@@ -94,7 +94,7 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
     match crate::platform::with_full_stack(|| command.execute()).unwrap_or_else(no_thread) {
         Ok(()) => 0,
         // The reader has all that it wants, as in `lkp scan … | head`.
-        Err(error) if error.io_kind() == Some(std::io::ErrorKind::BrokenPipe) => 0,
+        Err(error) if error.is_closed_pipe() => 0,
         Err(error) => {
             let error = error.for_caller(Caller::Command);
             log_format.error(&error);

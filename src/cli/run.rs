@@ -123,13 +123,21 @@ impl Run {
             let log = Log::new(self.log_format, &path);
             let among_several = (self.jobs.len() > 1).then_some(&*path);
             among_several.inspect(|_| log.heading());
-            let outcome = run_with(&log, job).and_then(|(summary, unreported)| {
-                finished.push(unreported);
-                match self.report(among_several, &summary) {
-                    Ok(()) if finished.len() < self.jobs.len() => Ok(()),
-                    report => Unreported::all_after(&finished, report),
+            let is_last = finished.len() + 1 == self.jobs.len();
+            // A closed pipe ends a command with the code 0, which would be wrong while a job has yet to run.
+            let outcome = match run_with(&log, job) {
+                Ok((summary, unreported)) => {
+                    finished.push(unreported);
+                    let report = self.report(among_several, &summary);
+                    report.or_else(|error| if error.is_closed_pipe() { Ok(()) } else { Err(error) })
                 }
-            });
+                Err(error) if error.is_closed_pipe() && !is_last => Err(Error::storage(format!(
+                    "standard output was closed before {} finished, so the jobs after it did not run",
+                    path.display()
+                ))),
+                Err(error) => Err(error),
+            };
+            let outcome = if is_last { Unreported::all_after(&finished, outcome) } else { outcome };
             outcome.map_err(|error| self.report_failure(among_several, error))?;
         }
         Ok(())

@@ -269,9 +269,7 @@ impl Run<'_> {
         if self.context.job.is_temporary || !is_needed && self.bookmark.phase == Phase::Loading {
             output::abort(&self.store, &self.bookmark);
         }
-        if error.io_kind() == Some(std::io::ErrorKind::BrokenPipe)
-            && (self.bookmark.stateful || self.plan.outputs.len() > 1)
-        {
+        if error.is_closed_pipe() && (self.bookmark.stateful || self.plan.outputs.len() > 1) {
             return Error::storage("standard output was closed before the run finished, so the run changed nothing");
         }
         error

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use twox_hash::XxHash3_64;
 
 use crate::disk::{Disk, Mode};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::job::file::JobFile;
 use crate::store::Store;
@@ -77,7 +77,7 @@ impl Unreported {
     /// Like [`Unreported::after`], for all the jobs of a command.
     pub fn all_after(jobs: &[Self], report: Result<()>) -> Result<()> {
         // A reader that has closed its pipe does not make the command fail, so no retry will follow.
-        if report.as_ref().err().is_none_or(|error| error.io_kind() == Some(std::io::ErrorKind::BrokenPipe)) {
+        if report.as_ref().err().is_none_or(Error::is_closed_pipe) {
             jobs.iter().try_for_each(|job| job.markers.iter().try_for_each(|marker| job.disk.remove(marker)))?;
         }
         report
