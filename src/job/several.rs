@@ -1,9 +1,9 @@
 //! Several jobs in one command: which options each gets, and the order in which they run.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Job;
-use super::file::{self, JobFile, Place};
+use super::file::{self, JobFile, Lookup, Place};
 use super::plan::mistakes;
 use crate::config::Section;
 use crate::disk::resolve;
@@ -48,7 +48,7 @@ fn read(mut job: Job) -> Result<(Job, JobFile)> {
     job.parameters.retain(|(given, _)| declared.iter().flatten().any(|name| same_name(name, given)));
     let file = JobFile::read(&job, &report)?.ok_or_else(|| mistakes(&report))?;
     report.finish()?;
-    job.recache.retain(|name| has_lookup(&file, name));
+    job.recache.retain(|name| file.lookups.iter().any(|lookup| same_name(&lookup.written.name.value, name)));
     Ok((job, file))
 }
 
@@ -71,12 +71,21 @@ fn check_all_are_taken(template: &Job, jobs: &[(Job, JobFile)]) -> Result<()> {
     Ok(())
 }
 
-fn has_lookup(file: &JobFile, name: &str) -> bool {
-    file.lookups.iter().any(|lookup| same_name(&lookup.written.name.value, name))
+fn reads_cache_of(reader: &JobFile, writer: &JobFile) -> bool {
+    // Jobs may share a store, and a lookup that reads one of its caches often has that cache's name.
+    let writes = |cache: &str| {
+        writer.lookups.iter().any(|lookup| {
+            same_name(&lookup.written.name.value, cache)
+                && cache_read_in(&writer.store, lookup).is_none_or(|read| !same_name(read, cache))
+        })
+    };
+    reader.lookups.iter().filter_map(|lookup| cache_read_in(&writer.store, lookup)).any(writes)
 }
 
-fn reads_cache_of(reader: &JobFile, writer: &JobFile) -> bool {
-    reader.lookups.iter().map(|lookup| &lookup.source.place).any(|place| {
-        place.is_in_store(&writer.store) && matches!(place, Place::Cache { cache, .. } if has_lookup(writer, cache))
-    })
+/// The name of a lookup's source, if that is a cache of this store.
+fn cache_read_in<'l>(store: &Path, lookup: &'l Lookup) -> Option<&'l str> {
+    match &lookup.source.place {
+        place @ Place::Cache { cache, .. } if place.is_in_store(store) => Some(cache),
+        _ => None,
+    }
 }
