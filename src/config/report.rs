@@ -18,6 +18,8 @@ pub(crate) struct Report {
     included: Vec<Included>,
     problems: RefCell<Vec<Problem>>,
     warnings: RefCell<Vec<Problem>>,
+    /// The places in its own file that are shown as stars.
+    hidden: RefCell<Vec<Range<usize>>>,
 }
 
 /// Another file from which settings are taken. Its places follow those of the files before it, so that a span alone
@@ -37,6 +39,7 @@ impl Report {
             included: Vec::new(),
             problems: RefCell::default(),
             warnings: RefCell::default(),
+            hidden: RefCell::default(),
         }
     }
 
@@ -76,6 +79,11 @@ impl Report {
 
     pub fn error(&self, span: &Range<usize>, message: impl Into<String>, hint: impl Into<String>) {
         self.add(Problem::new(span.clone(), message.into()).with_hint(hint.into()));
+    }
+
+    /// Keeps a secret in the report's own file from being shown beside a problem.
+    pub fn hide(&self, span: Range<usize>) {
+        self.hidden.borrow_mut().push(span);
     }
 
     /// Notes what is valid, but hardly what the user means.
@@ -122,9 +130,19 @@ impl Report {
         let mut texts = HashMap::new();
         let render = |problem: &Problem| {
             let (start, text) = self.file_at(problem.span.start);
-            self.render(start, texts.entry(start).or_insert_with(|| without_passwords(text)), problem)
+            self.render(start, texts.entry(start).or_insert_with(|| self.without_secrets(start, text)), problem)
         };
         problems.iter().take(SHOWN).map(render).collect()
+    }
+
+    /// The text of the file whose first place is `start`, with stars for its passwords and its hidden places.
+    fn without_secrets(&self, start: usize, text: &str) -> String {
+        let mut bytes = without_passwords(text).into_bytes();
+        for span in self.hidden.borrow().iter().filter(|_| start == 0) {
+            // Line ends stay, so that the later lines keep their numbers.
+            bytes[span.clone()].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b'*');
+        }
+        String::from_utf8_lossy(&bytes).into_owned()
     }
 
     /// `text` is that of the problem's file, whose first place is `start`.

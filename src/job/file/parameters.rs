@@ -7,6 +7,7 @@ use toml::Spanned;
 use toml::de::DeValue;
 
 use super::keys::{parameter, top};
+use super::secrets::is_name_of_secret;
 use crate::config::{Report, Section, Text};
 use crate::error::{Error, Result};
 use crate::expr::Problem;
@@ -42,6 +43,11 @@ impl Parameters {
         }
         let mut values = Vec::new();
         for (name, declaration) in declared {
+            if is_name_of_secret(&name.value) {
+                let default =
+                    declaration.get_ref().as_table().map_or(Some(&declaration), |it| it.get(parameter::DEFAULT.name));
+                default.into_iter().for_each(|default| report.hide(default.span()));
+            }
             let Some((default, ty)) = default_and_type(top, declaration) else { continue };
             let variable = format!("LKP_PARAM_{}", name.value.to_uppercase());
             let from_caller =
