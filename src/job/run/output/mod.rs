@@ -31,7 +31,7 @@ use standard::StandardOutput;
 use super::bookmark::{Bookmark, OutputState, Phase};
 use super::{Context, paths};
 use crate::disk::{Disk, directory_of};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::job::file::Target;
 use crate::job::history::failures;
 use crate::job::plan::{JobPlan, Rows};
@@ -192,11 +192,11 @@ pub(super) fn rename_files(store: &mut Store, run: &Bookmark, losses: Losses<'_>
     Ok(is_whole)
 }
 
-/// Whether another attempt would fail too. A full or failing disk is no reason to give up an output.
+/// Whether another attempt would fail too. An interrupt, or a full or failing disk, is no reason to give up an output.
 fn is_lasting(error: &Error) -> bool {
     use std::io::ErrorKind::{IsADirectory, NotADirectory, PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
     let refusals = [IsADirectory, NotADirectory, PermissionDenied, ReadOnlyFilesystem, ResourceBusy];
-    error.io_kind().is_none_or(|kind| refusals.contains(&kind))
+    error.kind() != ErrorKind::Interrupted && error.io_kind().is_none_or(|kind| refusals.contains(&kind))
 }
 
 /// Removes all that a run has staged.
@@ -220,5 +220,16 @@ impl Folders {
             disk.sync_directory(&folder)?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_restart_gives_up_a_lost_output_but_not_an_interrupted_one() {
+        assert!(is_lasting(&Error::storage("the output is lost")));
+        assert!(!is_lasting(&Error::new(ErrorKind::Interrupted, "interrupted")));
     }
 }
