@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{pair, print};
+use super::{pair, print, warn, with_memory};
 use crate::error::{Error, Result};
-use crate::job::{Job, parse_size, rows};
+use crate::job::{Job, rows};
 use crate::lookup::AlterOptions;
 use crate::table::{Encoding, Format, TextOptions, write_to_stdout};
 
@@ -27,10 +27,9 @@ struct Subject {
 
 impl Subject {
     fn job(&self) -> Result<Job> {
-        let job = Job::new(&self.job).caller(crate::Caller::Command);
-        let job = job.on_warning(|warning| super::tell(format_args!("warning: {warning}")));
+        let job = Job::new(&self.job).caller(crate::Caller::Command).on_warning(warn);
         let job = self.parameters.iter().fold(job, |job, (name, value)| job.param(name, value));
-        Ok(self.memory.as_deref().map(parse_size).transpose()?.into_iter().fold(job, Job::memory))
+        with_memory(job, self.memory.as_deref())
     }
 }
 

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::log::error_fields;
-use super::{pair, print, tell};
+use super::{pair, print, tell, warn, with_memory};
 use crate::Caller;
 use crate::error::{Error, Result};
-use crate::job::{Job, PastRun, parse_size};
+use crate::job::{Job, PastRun};
 
 /// The arguments that find a job's store.
 #[derive(Args)]
@@ -74,21 +74,24 @@ pub(super) struct Undo {
 
 impl Undo {
     pub fn execute(self) -> Result<()> {
-        let job = self.stored.job().force(self.force).restart(self.restart);
-        let job = job.on_warning(|warning| tell(format_args!("warning: {warning}")));
-        let job = self.memory.as_deref().map(parse_size).transpose()?.into_iter().fold(job, Job::memory);
-        let undone = match self.more_jobs.is_empty() {
-            true => job.undo_and_report(|summary| {
-                tell(summary);
-                if self.json { print(summary.to_json()) } else { Ok(()) }
-            }),
-            false => Err(Error::job("`lkp undo` takes one job at a time")
-                .with_hint("undo each job with its own command, and start with the job that ran last")),
-        };
+        let undone = self.undo();
         if let (Err(error), true) = (&undone, self.json) {
             // The error goes to standard error too, so it is not lost if this fails.
             let _ = print(serde_json::json!({ "status": "failed", "error": error_fields(error) }));
         }
+        undone
+    }
+
+    fn undo(&self) -> Result<()> {
+        if !self.more_jobs.is_empty() {
+            return Err(Error::job("`lkp undo` takes one job at a time")
+                .with_hint("undo each job with its own command, and start with the job that ran last"));
+        }
+        let job = self.stored.job().force(self.force).restart(self.restart).on_warning(warn);
+        let undone = with_memory(job, self.memory.as_deref())?.undo_and_report(|summary| {
+            tell(summary);
+            if self.json { print(summary.to_json()) } else { Ok(()) }
+        });
         undone.map(drop)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use clap::Args;
 
-use super::{format_named, print, tell};
+use super::{format_named, print, warn};
 use crate::disk::Disk;
 use crate::error::{Error, Result};
 use crate::expr::{mentioned_names, quote_name};
@@ -56,10 +56,6 @@ fn table_at(path: &Path) -> Result<Files> {
 fn path_columns_of(path: &str, files: &Files) -> PathColumns {
     let columns = Glob::new(Path::new(""), Path::new(path)).map(|it| PathColumns::of_glob(&it, None, true, |_| false));
     columns.filter(|columns| columns.keys_below(&files.paths).is_some()).unwrap_or_default()
-}
-
-fn warn(warning: &str) {
-    tell(format_args!("warning: {warning}"));
 }
 
 /// A column with its proposed type.

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
-use super::tell;
+use super::{tell, warn};
 use crate::disk::lock;
 use crate::error::{Error, ErrorKind};
 use crate::job::{Job, Progress, Skip, Stage, Status, Summary, rows};
@@ -120,7 +120,7 @@ impl Log {
 
     fn warning(&self, warning: &str) {
         match self.format {
-            LogFormat::Text => self.bar.suspend(|| tell(format_args!("warning: {warning}"))),
+            LogFormat::Text => self.bar.suspend(|| warn(warning)),
             LogFormat::Json => self.event("warning", "warning", json!({ "message": warning })),
         }
     }

@@ -22,6 +22,7 @@ use log::LogFormat;
 
 use crate::caller::Caller;
 use crate::error::{Error, ErrorKind, Result};
+use crate::job::{Job, parse_size};
 use crate::table::{Compression, Format, format_of, write_to_stdout};
 
 const EXAMPLES: &str = "\
@@ -139,6 +140,15 @@ fn print(text: impl std::fmt::Display) -> Result<()> {
 /// A line on standard error, whose failure there is nowhere to report.
 fn tell(text: impl std::fmt::Display) {
     let _ = writeln!(std::io::stderr(), "{text}");
+}
+
+fn warn(warning: &str) {
+    tell(format_args!("warning: {warning}"));
+}
+
+/// The job with the value of `--memory`, if the command has one.
+fn with_memory(job: Job, size: Option<&str>) -> Result<Job> {
+    Ok(size.map(parse_size).transpose()?.into_iter().fold(job, Job::memory))
 }
 
 /// The format of a file that an argument names.

@@ -9,10 +9,10 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::log::{Log, LogFormat, error_fields, joined};
-use super::{pair, parameter_file, print, tell};
+use super::{pair, parameter_file, print, warn, with_memory};
 use crate::caller::Caller;
 use crate::error::{Error, ErrorKind, Result};
-use crate::job::{Job, Summary, Unreported, in_order, parse_size};
+use crate::job::{Job, Summary, Unreported, in_order};
 
 /// The options that every command has which plans a run.
 #[derive(Args)]
@@ -58,7 +58,7 @@ pub(super) struct Check {
 
 impl Check {
     pub fn execute(self) -> Result<()> {
-        print(self.options.job(&self.job)?.on_warning(|warning| tell(format_args!("warning: {warning}"))).check()?)
+        print(self.options.job(&self.job)?.on_warning(warn).check()?)
     }
 }
 
@@ -147,7 +147,7 @@ impl Run {
     fn jobs(&self) -> Result<Vec<(PathBuf, Job)>> {
         let job = self.options.job(&self.jobs[0])?.restart(self.restart).dry_run(self.dry_run);
         let job = job.stdout_taken(self.json && !self.dry_run).interrupt(catch_signals()?);
-        let job = self.memory.as_deref().map(parse_size).transpose()?.into_iter().fold(job, Job::memory);
+        let job = with_memory(job, self.memory.as_deref())?;
         let job = self.limit.into_iter().fold(self.threads.into_iter().fold(job, Job::threads), Job::limit);
         let job = self.retry_rejects.iter().fold(job, |job, file| job.retry_rejects(file.as_deref()));
         match &self.jobs[..] {
