@@ -61,8 +61,7 @@ pub(crate) use undo::{Pending as PendingUndo, rewind};
 use crate::caller::Caller;
 use crate::disk::{Disk, Interrupt, s3};
 use crate::error::{Error, Result};
-use crate::lookup::AlterOptions;
-use crate::lookup::Trace;
+use crate::lookup::{AlterOptions, Trace};
 use crate::store::Store;
 
 type Callback<T> = Option<Arc<dyn Fn(&T) + Send + Sync>>;

@@ -35,8 +35,7 @@ pub(super) use crate::cache::Refresh;
 use crate::config::{Report, Section, Text};
 use crate::disk::{Mode, s3, unwrap_io};
 use crate::error::{Error, Result, suggest};
-use crate::expr::Problem;
-use crate::expr::{Dialect, mentioned_names};
+use crate::expr::{Dialect, Problem, mentioned_names};
 use crate::lookup::{Caching, Parameter, Written};
 use crate::store::DEFAULT_MEMORY;
 use crate::table::{Format, format_of};
@@ -152,9 +151,18 @@ fn read_text(job: &Job, path: &Path) -> Result<String> {
 
 /// Notes the unknown keys of a table. In TOML, a key at the end of the file belongs to the last table.
 fn finish_below_top(mut section: Section<'_>) {
-    let keys =
-        ["store", "memory", "threads", "checkpoint_rows", "max_errors", "keep_runs", "rejects", "params", "input"];
-    let keys = [&keys[..], &["dialect"]].concat();
+    let keys = [
+        "store",
+        "memory",
+        "threads",
+        "checkpoint_rows",
+        "max_errors",
+        "keep_runs",
+        "rejects",
+        "params",
+        "input",
+        "dialect",
+    ];
     section.redirect(&keys, "it is a key of the whole job: move it to the top of the file, above the first [table]");
     section.redirect(&["let", "variable"], "write [let] or [[variable]] on a line of its own, with its keys below");
     section.finish();
@@ -220,7 +228,7 @@ impl JobFile {
             outputs.push(Some(Output::standard()));
         }
         let (Some(input), Some(lookups), Some(outputs)) =
-            (input, lookups.drain(..).collect(), outputs.into_iter().collect())
+            (input, lookups.into_iter().collect(), outputs.into_iter().collect())
         else {
             return Ok(None);
         };

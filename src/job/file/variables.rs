@@ -19,7 +19,6 @@ use crate::value::{Arena, Datum, Type, Value, folded_name, row, same_name, text}
 /// The hidden caches of the persistent variables of all jobs. An undo restores only the first.
 const CACHES: [&str; 2] = [".variables", ".sequences"];
 
-#[derive(Default)]
 pub(in crate::job) struct Variables {
     pub written: Vec<WrittenVariable>,
     /// The value of each before the first row.

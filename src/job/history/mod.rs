@@ -15,7 +15,7 @@ use super::file::Home;
 use super::run::Bookmark;
 use super::summary::{grouped, rows};
 use super::{Job, Status, Summary};
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::platform::open_directory_lock;
 use crate::store::Snapshot;
 use crate::value::{Timestamp, Value};
@@ -90,11 +90,7 @@ impl fmt::Display for PastRun {
 
 pub(super) fn list(job: &Job) -> Result<Vec<PastRun>> {
     let Home { name, store, .. } = Home::read(job)?;
-    let snapshot = match Snapshot::open_on(&job.disk, &store) {
-        // There is no store before the first run.
-        Err(error) if error.kind() == ErrorKind::Job => return Ok(Vec::new()),
-        opened => opened?,
-    };
+    let Some(snapshot) = Snapshot::open_if_present(&job.disk, &store)? else { return Ok(Vec::new()) };
     let mut records = Record::published(&snapshot, Some(&name))?;
     let published = records.last().map_or(0, |record| record.run);
     records.extend(failures::after(&job.disk, &store, &name, published)?);

@@ -31,10 +31,9 @@ pub(super) use guard::{NewFiles, check_watermark, is_unreported, mark_unreported
 use output::Stages;
 pub(super) use paths::{locate_from, remove_leftovers};
 use recover::Recovered;
-pub(super) use recover::drop_unfinished;
-pub(super) use recover::make_idle;
 #[cfg(feature = "cli")]
 pub(crate) use recover::open_idle_store;
+pub(super) use recover::{drop_unfinished, make_idle};
 pub(super) use remote::check_synchronized;
 
 use super::file::{self, JobFile};
