@@ -1,6 +1,6 @@
 //! The rules of a lookup that changes nothing: what a row gets for no match, for one and for several.
 
-use std::cell::OnceCell;
+use std::cell::{LazyCell, OnceCell};
 
 use super::fallback::{Asked, merge};
 use super::step::Answer;
@@ -64,16 +64,14 @@ impl<'a> Pass<'a> {
     /// `own` is the step of the lookup, to which the condition that is asked belongs.
     fn answer(&self, own: &'a Step, Asked { step, probes, .. }: &Asked<'a>) -> Result<Found<'a>, Fault> {
         let first_with_cache = own.conditions().find(|other| other.plan.cache == step.plan.cache).unwrap_or(step);
-        let (plan, arena, ranges) = (&step.plan, self.arena(), probes.as_ranges());
-        let may_be_decoded = ranges.is_some() || plan.other_terms().is_empty();
-        let decoded = may_be_decoded.then(|| first_with_cache.decoded(probes.len(), self.chain)).transpose()?.flatten();
-        let (cache, (rows, has_others)) = match (decoded, ranges) {
-            (Some(cache @ DecodedCache::ByKey(keyed)), _) => {
-                (cache, keyed.find(&plan.codec, probes.key_parts(), arena))
-            }
-            (Some(cache @ DecodedCache::ByRange(sorted)), Some(ranges)) => {
+        // Only a decoded cache needs the ranges, and making them takes a pass over the probes.
+        let (plan, arena, ranges) = (&step.plan, self.arena(), LazyCell::new(|| probes.as_ranges()));
+        let can_use_decoded = || plan.other_terms().is_empty() || ranges.is_some();
+        let (cache, (rows, has_others)) = match first_with_cache.decoded(probes.len(), self.chain, can_use_decoded)? {
+            Some(cache @ DecodedCache::ByKey(keyed)) => (cache, keyed.find(&plan.codec, probes.key_parts(), arena)),
+            Some(cache @ DecodedCache::ByRange(sorted)) if let Some(ranges) = &*ranges => {
                 let takes_last = plan.on_multiple == OnMultiple::Last;
-                (cache, sorted.find(&ranges, takes_last, step.groups_of(probes, arena)?, arena))
+                (cache, sorted.find(ranges, takes_last, step.groups_of(probes, arena)?, arena))
             }
             _ => return self.answer_from_records(step, probes),
         };

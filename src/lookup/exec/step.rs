@@ -1,6 +1,6 @@
 //! One lookup of a chain: where its rows are, and where in a frame its answer goes.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::{Chain, Remote};
@@ -42,6 +42,8 @@ pub(in crate::lookup) struct Step {
     matched_by: Option<usize>,
     new_lookup_row: Option<usize>,
     probes_so_far: AtomicU64,
+    /// Whether a thread has begun to decode the cache, which is tried only once.
+    has_tried_decoding: AtomicBool,
     decoded: OnceLock<DecodedCache>,
     pub(super) second_order: SecondOrder,
     /// A step for each further condition, which finds the same columns.
@@ -112,6 +114,7 @@ impl Step {
             number: 0,
             new_lookup_row: None,
             probes_so_far: AtomicU64::new(0),
+            has_tried_decoding: AtomicBool::new(false),
             decoded: OnceLock::new(),
             second_order: SecondOrder::default(),
             plan,
@@ -125,14 +128,23 @@ impl Step {
 
     /// The decoded cache, if it has one. It is decoded once it has been probed half as often as it has records, or more
     /// often if they are wide, since fewer probes would not repay that. Other threads go on probing its segments meanwhile.
-    pub(super) fn decoded(&self, probes: usize, chain: &Chain) -> Result<Option<&DecodedCache>> {
+    ///
+    /// `can_use` says whether a decoded cache could answer these probes. It is called only when decoding is due.
+    pub(super) fn decoded(
+        &self,
+        probes: usize,
+        chain: &Chain,
+        can_use: impl FnOnce() -> bool,
+    ) -> Result<Option<&DecodedCache>> {
         /// To decode so many bytes takes about as long as one probe saves.
         const BYTES_PER_PROBE: u64 = 128;
         let Plan { codec, on_multiple, .. } = &*self.plan;
-        if let Some(layers) = self.backing.layers.as_ref().filter(|_| self.decoded.get().is_none())
+        if let Some(layers) = self.backing.layers.as_ref().filter(|_| !self.has_tried_decoding.load(Relaxed))
             && DecodedCache::suits(codec, layers)
-            && let before = self.probes_so_far.fetch_add(probes as u64, Relaxed)
-            && (before..before + probes as u64).contains(&(layers.records() / 2).max(layers.bytes() / BYTES_PER_PROBE))
+            && let so_far = self.probes_so_far.fetch_add(probes as u64, Relaxed) + probes as u64
+            && so_far > (layers.records() / 2).max(layers.bytes() / BYTES_PER_PROBE)
+            && can_use()
+            && !self.has_tried_decoding.swap(true, Relaxed)
         {
             let decoding = Decoding {
                 codec,
