@@ -148,10 +148,7 @@ def undo(
         force: Undoes the run even if a table cannot be put back exactly as it was.
         restart: Drops an unfinished run first.
     """
-    text, warnings = _lkp.undo(job, _texts(params), size(memory), force, restart)
-    for warning in warnings:
-        logger.warning(warning)
-    summary: UndoSummary = json.loads(text)
+    summary: UndoSummary = json.loads(_lkp.undo(job, _texts(params), size(memory), force, restart, logger.warning))
     return summary
 
 

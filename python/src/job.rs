@@ -92,7 +92,7 @@ pub fn history(py: Python<'_>, path: PathBuf, params: Vec<(String, String)>) -> 
     Ok(py.detach(|| builder(path, params, None).history())?.iter().map(PastRun::to_json).collect())
 }
 
-/// Returns JSON, and the warnings.
+/// Returns JSON. An undo that fails gives its warnings too, because they tell what a database has already lost.
 #[pyfunction]
 pub fn undo(
     py: Python<'_>,
@@ -101,11 +101,14 @@ pub fn undo(
     memory: Option<usize>,
     force: bool,
     restart: bool,
-) -> Result<(String, Vec<String>)> {
+    warn: Py<PyAny>,
+) -> Result<String> {
     let (warnings, events) = mpsc::channel::<String>();
     let job = memory.into_iter().fold(builder(path, params, None).force(force).restart(restart), Job::memory);
     let job = job.on_warning(move |text| drop(warnings.send(text.to_owned())));
-    Ok((py.detach(|| job.undo())?.to_json(), events.try_iter().collect()))
+    let undone = py.detach(|| job.undo());
+    events.try_iter().try_for_each(|warning| warn.call1(py, (warning,)).map(drop))?;
+    Ok(undone?.to_json())
 }
 
 #[pyfunction]

@@ -1,6 +1,8 @@
 import json
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -67,6 +69,39 @@ def test_a_retry_is_listed_and_undone(job):
     ]
     with pytest.raises(lkp.JobError, match="nothing to retry"):
         lkp.run(job, retry_rejects=True)
+
+
+TWO_DATABASES = """
+input = { path = "in.csv" }
+output = [
+    { url = "sqlite:last.db", table = "dim", changes = "d", key = ["id"] },
+    { url = "sqlite:first.db", table = "dim", changes = "d", key = ["id"] },
+]
+
+[[lookup]]
+name = "d"
+source = { types = { id = "string", city = "string" } }
+condition = "id = id"
+cache = "dynamic"
+"""
+
+
+def test_an_undo_that_fails_logs_what_a_database_has_already_lost(caplog):
+    def execute(path, sql):
+        with closing(sqlite3.connect(path)) as database:
+            database.executescript(sql)
+
+    Path("in.csv").write_text("id,city\na,Oslo\n")
+    Path("job.toml").write_text(TWO_DATABASES)
+    for path in ["first.db", "last.db"]:
+        execute(path, "CREATE TABLE dim (id TEXT PRIMARY KEY, city TEXT)")
+    lkp.run("job.toml")
+    execute("first.db", "UPDATE dim SET city = 'Rome'")
+    # A deferred key refuses only the commit, which comes after that of the other database.
+    execute("last.db", "CREATE TABLE f (id REFERENCES dim DEFERRABLE INITIALLY DEFERRED); INSERT INTO f VALUES ('a')")
+    with pytest.raises(lkp.Error, match="FOREIGN KEY"):
+        lkp.undo("job.toml", force=True)
+    assert "has lost what was changed after run 1" in caplog.text
 
 
 def test_run_returns_what_the_command_prints_and_logs_warnings(job, caplog):
