@@ -71,6 +71,12 @@ impl Batch {
         &self.faults
     }
 
+    /// Puts faults that were found a column at a time in the order of their rows, and keeps the first of each row.
+    pub(super) fn keep_first_faults(&mut self) {
+        self.faults.sort_by_key(|(row, _)| *row);
+        self.faults.dedup_by_key(|(row, _)| *row);
+    }
+
     /// The rows that have no fault.
     pub fn sound_rows(&self) -> Vec<u32> {
         let mut rows: Vec<u32> = (0..self.len() as u32).collect();

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
+
+use crate::disk::lock;
 
 type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 
@@ -20,7 +22,7 @@ impl Warnings {
 
     /// Gives a warning, unless there has been one on the same topic.
     pub(super) fn once(&self, topic: &str, message: impl FnOnce() -> String) {
-        let is_new = self.topics.lock().unwrap_or_else(PoisonError::into_inner).insert(topic.to_owned());
+        let is_new = lock(&self.topics).insert(topic.to_owned());
         if let Some(listener) = self.listener.as_ref().filter(|_| is_new) {
             listener(&message());
         }

@@ -35,8 +35,7 @@ impl Decoder for ArrowDecoder {
                 Sink::new(batch, index, column, own).read(&array)?;
             }
         }
-        batch.faults.sort_by_key(|(row, _)| *row);
-        batch.faults.dedup_by_key(|(row, _)| *row);
+        batch.keep_first_faults();
         Ok(())
     }
 }

@@ -254,8 +254,7 @@ impl Decoder for PathDecoder {
                 }
             }
         }
-        batch.faults.sort_by_key(|(row, _)| *row);
-        batch.faults.dedup_by_key(|(row, _)| *row);
+        batch.keep_first_faults();
         Ok(())
     }
 

@@ -88,7 +88,7 @@ impl Input {
     }
 
     pub fn integer(&mut self) -> Result<i64> {
-        self.unsigned().map(|zigzag| (zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
+        self.unsigned().map(from_zigzag)
     }
 
     /// An offset, a length or a count.
@@ -212,6 +212,11 @@ impl Struct<'_> {
         }
         self.out
     }
+}
+
+/// A signed number is stored with its sign in the lowest bit, so that one near zero takes few bytes.
+pub(super) fn from_zigzag(stored: u64) -> i64 {
+    (stored >> 1).cast_signed() ^ -(stored & 1).cast_signed()
 }
 
 pub(super) fn integer(value: i64, out: &mut Vec<u8>) {

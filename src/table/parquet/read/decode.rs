@@ -40,8 +40,7 @@ impl Decoder for PageDecoder {
                 read_column(page, &rows, &mut keys, batch, index, column)?;
             }
         }
-        batch.faults.sort_by_key(|(row, _)| *row);
-        batch.faults.dedup_by_key(|(row, _)| *row);
+        batch.keep_first_faults();
         batch.row_group = Some(Arc::clone(&taken.group));
         Ok(())
     }

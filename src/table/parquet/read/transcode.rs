@@ -1,12 +1,13 @@
 //! Turns the rarer encodings into plain values. Each function returns `None` if its bytes are damaged.
 
+use crate::table::parquet::thrift::from_zigzag;
 use crate::table::parquet::{LENGTH, bytes_at};
 use crate::value::varint;
 
 /// Gives `each` the `count` numbers of `DELTA_BINARY_PACKED`, and moves `input` behind them.
 fn deltas(input: &mut &[u8], count: usize, mut each: impl FnMut(i64)) -> Option<()> {
     let size = |input: &mut &[u8]| u32::try_from(varint::read(input)?).ok().map(|size| size as usize);
-    let signed = |input: &mut &[u8]| varint::read(input).map(|it| (it >> 1).cast_signed() ^ -(it & 1).cast_signed());
+    let signed = |input: &mut &[u8]| varint::read(input).map(from_zigzag);
     let (block, parts, total, mut number) = (size(input)?, size(input)?, size(input)?, signed(input)?);
     let part = block.checked_div(parts).filter(|&part| part > 0 && total == count)?;
     each(number);
