@@ -88,16 +88,11 @@ fn timestamps<T: ArrowTimestampType>(
     vector: &Vector<'_>,
     moments: &[Timestamp],
 ) -> Result<ArrayRef> {
-    let array = primitive::<T, _>(native, vector, moments, |moment| {
+    primitive::<T, _>(native, vector, moments, |moment| {
         let per_second = per_second(T::UNIT);
         let (nanos, nanos_per_tick) = (i64::from(moment.nanos()), 1_000_000_000 / per_second);
         let ticks = i128::from(moment.seconds()) * i128::from(per_second) + i128::from(nanos / nanos_per_tick);
         i64::try_from(ticks).ok().filter(|_| nanos % nanos_per_tick == 0)
-    });
-    array.map_err(|error| {
-        error.with_hint(
-            "nanoseconds reach only the years 1678 to 2261; cut the column to microseconds with TRUNC(…, 'US')",
-        )
     })
 }
 
