@@ -147,7 +147,7 @@ impl History {
         }
         history.deleted_at = match &dates.deleted_at {
             Some(text) => deleted_at(text, ty, names),
-            None => without_columns(&dates.at, ty, names).ok(),
+            None => names.check_without_columns(&dates.at, ty).ok(),
         };
         Some(history)
     }
@@ -208,7 +208,7 @@ fn literal(written: &Text, ty: Type, names: &Names<'_>) -> Option<Value> {
     match written.value.as_str() {
         "" => Some(Value::Null),
         parameter if parameter.starts_with("$$") => {
-            let value = names.noted(written, without_columns(written, ty, names))?.as_constant().cloned();
+            let value = names.noted(written, names.check_without_columns(written, ty))?.as_constant().cloned();
             if value.is_none() {
                 names.report.error(
                     &written.span,
@@ -239,15 +239,9 @@ fn bound(written: &Text, key: &str, ty: Type, names: &Names<'_>) -> Option<Value
 
 fn deleted_at(text: &Text, ty: Type, names: &Names<'_>) -> Option<Expr> {
     let hint = "`deleted_at` is a constant expression, such as $$day, because a deleted key has no row in the input";
-    let time = names.noted(text, without_columns(text, ty, names).map_err(|problem| problem.with_hint(hint)))?;
+    let time = names.noted(text, names.check_without_columns(text, ty).map_err(|problem| problem.with_hint(hint)))?;
     if time.as_constant() == Some(&Value::Null) {
         names.report.error(&text.span, "`deleted_at` is NULL", hint);
     }
     Some(time)
-}
-
-/// Checks an expression that may use parameters and the time of the run, and nothing else.
-fn without_columns(text: &Text, ty: Type, names: &Names<'_>) -> Result<Expr, expr::Problem> {
-    let mut scope = names.without_columns();
-    expr::parse(&text.value).and_then(|ast| expr::check_as(&ast, ty, &mut scope))
 }

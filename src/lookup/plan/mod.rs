@@ -440,8 +440,7 @@ impl Named {
 }
 
 fn constant(text: &Text, ty: Type, hint: &str, names: &Names<'_>) -> Option<Value> {
-    let mut scope = names.without_columns();
-    let checked = expr::parse(&text.value).and_then(|ast| expr::check_as(&ast, ty, &mut scope));
+    let checked = names.check_without_columns(text, ty);
     let expr = names.noted(text, checked.map_err(|problem| problem.with_hint(hint.to_owned())))?;
     if expr.as_constant().is_none() {
         names.report.error(&text.span, format!("this is not a constant of the type {ty}"), hint);

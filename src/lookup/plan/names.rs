@@ -132,9 +132,10 @@ impl<'r> Names<'r> {
         Self { random_calls: Some(0), ..self }
     }
 
-    /// Names for expressions that read no column.
-    pub fn without_columns(&self) -> Self {
-        Self::new(self.report, Schema::default(), self.parameters.clone()).in_dialect(self.dialect)
+    /// Checks an expression that may use parameters and the time of the run, and nothing else.
+    pub(super) fn check_without_columns(&self, text: &Text, ty: Type) -> Result<Expr, Problem> {
+        let mut scope = Self::new(self.report, Schema::default(), self.parameters.clone()).in_dialect(self.dialect);
+        expr::parse(&text.value).and_then(|ast| expr::check_as(&ast, ty, &mut scope))
     }
 
     /// Names for expressions over another table, with the same parameters and unconnected lookups.
