@@ -20,7 +20,7 @@ impl Position for i128 {
         match value {
             Datum::Int(value) => Some(value.into()),
             Datum::Date(date) => Some(date.days().into()),
-            Datum::Timestamp(time) => Some(Self::from(time.seconds()) * NANOS_PER_SECOND + Self::from(time.nanos())),
+            Datum::Timestamp(time) => Some(time.total_nanos()),
             _ => None,
         }
     }

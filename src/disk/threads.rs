@@ -53,12 +53,11 @@ pub(crate) struct Interrupt(pub Arc<AtomicBool>);
 
 impl Interrupt {
     pub fn check(&self) -> Result<()> {
-        match self.0.load(Relaxed) {
-            true => {
-                Err(Error::new(ErrorKind::Interrupted, "interrupted").with_hint("the same command resumes the run"))
-            }
-            false => Ok(()),
-        }
+        if self.0.load(Relaxed) { Err(Self::error()) } else { Ok(()) }
+    }
+
+    pub fn error() -> Error {
+        Error::new(ErrorKind::Interrupted, "interrupted").with_hint("the same command resumes the run")
     }
 
     /// A reader that fails once the flag is set.

@@ -367,13 +367,7 @@ impl Job {
 
     /// Fails if the run was asked to stop.
     fn go_on(&self) -> Result<()> {
-        match self.is_interrupted() {
-            true => {
-                Err(Error::new(crate::ErrorKind::Interrupted, "interrupted")
-                    .with_hint("the same command resumes the run"))
-            }
-            false => Ok(()),
-        }
+        if self.is_interrupted() { Err(Interrupt::error()) } else { Ok(()) }
     }
 }
 

@@ -64,6 +64,12 @@ pub struct Timestamp {
 }
 
 impl Timestamp {
+    /// The nanoseconds since the start of 1970.
+    #[inline]
+    pub(crate) fn total_nanos(self) -> i128 {
+        i128::from(self.seconds()) * 1_000_000_000 + i128::from(self.nanos())
+    }
+
     /// The moment that is `seconds` and `nanos` after 1970-01-01 00:00:00, if it is in range.
     #[inline]
     pub fn new(seconds: i64, nanos: u32) -> Option<Self> {

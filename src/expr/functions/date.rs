@@ -64,8 +64,8 @@ impl Unit {
         match self {
             Self::Year => add_months(moment, amount.checked_mul(12)?),
             Self::Month => add_months(moment, amount),
-            Self::Day => from_nanos(to_nanos(moment) + i128::from(amount) * DAY),
-            Self::Clock { nanos, .. } => from_nanos(to_nanos(moment) + i128::from(amount) * nanos),
+            Self::Day => from_nanos(moment.total_nanos() + i128::from(amount) * DAY),
+            Self::Clock { nanos, .. } => from_nanos(moment.total_nanos() + i128::from(amount) * nanos),
         }
     }
 
@@ -75,7 +75,7 @@ impl Unit {
             Self::Year => date.year().into(),
             Self::Month => date.month().into(),
             Self::Day => date.day().into(),
-            Self::Clock { nanos, within } => (to_nanos(moment).rem_euclid(within) / nanos) as i64,
+            Self::Clock { nanos, within } => (moment.total_nanos().rem_euclid(within) / nanos) as i64,
         }
     }
 
@@ -109,13 +109,9 @@ impl Unit {
             Self::Day => DAY,
             Self::Clock { nanos, .. } => nanos,
         };
-        let past = to_nanos(moment).rem_euclid(nanos);
-        Some((from_nanos(to_nanos(moment) - past)?, past * 2 >= nanos))
+        let past = moment.total_nanos().rem_euclid(nanos);
+        Some((from_nanos(moment.total_nanos() - past)?, past * 2 >= nanos))
     }
-}
-
-fn to_nanos(moment: Timestamp) -> i128 {
-    i128::from(moment.seconds()) * SECOND + i128::from(moment.nanos())
 }
 
 fn from_nanos(nanos: i128) -> Option<Timestamp> {
@@ -183,7 +179,7 @@ fn difference(call: Call) -> Checked {
     let months = move |to, from| if to < from { 0.0 - forward(from, to) } else { forward(to, from) };
     call.gives(Type::Double, move |a| {
         let (later, earlier) = (a.moment(0), a.moment(1));
-        let between = to_nanos(later) - to_nanos(earlier);
+        let between = later.total_nanos() - earlier.total_nanos();
         unit.with(a, |unit| {
             Ok(Datum::Double(match *unit {
                 Unit::Year => months(later, earlier) / 12.0,
@@ -206,7 +202,7 @@ fn month_number(moment: Timestamp) -> i64 {
 
 /// The difference of the months, and that of the days and times as a share of the later month.
 fn months_as_powercenter(later: Timestamp, earlier: Timestamp) -> f64 {
-    let into_month = |moment| i128::from(Unit::Day.get(moment)) * DAY + to_nanos(moment).rem_euclid(DAY);
+    let into_month = |moment| i128::from(Unit::Day.get(moment)) * DAY + moment.total_nanos().rem_euclid(DAY);
     let month = i128::from(later.date().civil().days_in_month()) * DAY;
     let months = i128::from(month_number(later) - month_number(earlier));
     // From January 31 to February 1, the days would outweigh the month.
@@ -219,8 +215,8 @@ fn months_between(later: Timestamp, earlier: Timestamp) -> f64 {
     let reached = |months| add_months(earlier, months).filter(|&moment| moment <= later).map(|moment| (months, moment));
     let (months, from) = reached(most).or_else(|| reached(most - 1)).unwrap_or((0, earlier));
     let month = i128::from(from.date().civil().days_in_month()) * DAY;
-    let length = add_months(earlier, months + 1).map_or(month, |next| to_nanos(next) - to_nanos(from));
-    months as f64 + ratio(to_nanos(later) - to_nanos(from), length)
+    let length = add_months(earlier, months + 1).map_or(month, |next| next.total_nanos() - from.total_nanos());
+    months as f64 + ratio(later.total_nanos() - from.total_nanos(), length)
 }
 
 fn part(call: Call) -> Checked {

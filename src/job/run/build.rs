@@ -14,7 +14,7 @@ use crate::job::Stage;
 use crate::job::file::Table;
 use crate::job::plan::{LookupPlan, SourceRows};
 use crate::lookup::RowFilter;
-use crate::store::{CacheId, Layers, Store};
+use crate::store::{Layers, Store};
 use crate::table::{Batch, Chunk, Decoder, Reader, Shape};
 use crate::value::{Arena, Datum, Timestamp, Value, text};
 
@@ -26,7 +26,7 @@ pub(super) fn from_source(
     inherited: Tally,
     origin: Origin,
     started: Timestamp,
-) -> Result<CacheId> {
+) -> Result<()> {
     let mut rows = std::mem::replace(&mut planned.source.rows, SourceRows::None);
     let LookupPlan { plan, source } = &*planned;
     let unit = if let SourceRows::Table(reader) = &rows { reader.unit() } else { "row" };
@@ -60,8 +60,8 @@ pub(super) fn from_source(
         _ => Vec::new(),
     };
     drop(rows);
-    let cache = builders.finish(store, parts, origin, &|| context.job.go_on())?;
-    feeder.highest.map_or(Ok(()), |highest| refresh::begin(store, table, planned, highest)).map(|()| cache)
+    builders.finish(store, parts, origin, &|| context.job.go_on())?;
+    feeder.highest.map_or(Ok(()), |highest| refresh::begin(store, table, planned, highest))
 }
 
 struct Feeder<'a> {

@@ -154,7 +154,7 @@ fn decimals(vector: &Vector<'_>, precision: u8, scale: u8, out: &mut Vec<u8>) ->
 }
 
 pub(super) fn nanoseconds(moment: Timestamp) -> Result<[u8; 8]> {
-    let ticks = i64::try_from(i128::from(moment.seconds()) * 1_000_000_000 + i128::from(moment.nanos()));
+    let ticks = i64::try_from(moment.total_nanos());
     ticks.map(i64::to_le_bytes).map_err(|_| {
         Error::data(format!("`{}` does not fit a timestamp in nanoseconds", Datum::Timestamp(moment))).with_hint(
             "nanoseconds reach only the years 1678 to 2261; cut the column to microseconds with TRUNC(…, 'US')",
