@@ -48,7 +48,7 @@ pub(super) fn explain(action: &str, url: &Path, error: &object_store::Error) -> 
     }
     let kind = match status {
         _ if matches!(error, object_store::Error::NotFound { .. }) => ErrorKind::NotFound,
-        Some(400..=407) => ErrorKind::PermissionDenied,
+        Some(400..=407) if code != Some("RequestTimeout") => ErrorKind::PermissionDenied,
         _ => ErrorKind::Other,
     };
     let hint = match code {

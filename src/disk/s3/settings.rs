@@ -27,8 +27,10 @@ pub(super) fn connect(bucket: &str) -> Result<AmazonS3> {
         // Like the AWS command line, lkp takes the scheme as the user's consent to go without TLS.
         Some(endpoint) if endpoint.starts_with("http://") => builder = builder.with_allow_http(true),
         Some(endpoint) if !endpoint.starts_with("https://") => {
-            return Err(Error::job(format!("the S3 endpoint `{endpoint}` is not a URL"))
-                .with_hint("start AWS_ENDPOINT_URL with https:// or http://"));
+            // It is not shown, because it may hold a password.
+            return Err(
+                Error::job("the S3 endpoint is not a URL").with_hint("start AWS_ENDPOINT_URL with https:// or http://")
+            );
         }
         _ => {}
     }
