@@ -184,6 +184,14 @@ impl JobFile {
                 report.error(&span, format!("`{key}` cannot be in S3"), "give it a path on a disk");
                 return None;
             }
+            if key == "rejects" && (path.is_empty() || folder.join(&path).is_dir()) {
+                report.error(
+                    &span,
+                    "`rejects` names a folder".to_owned(),
+                    "give it the path of a file, such as rejects.csv",
+                );
+                return None;
+            }
             Some(folder.join(path))
         };
         let own_files = own_file(store, "store", "lkp").zip(own_file(rejects, "rejects", "rejects.csv"));
