@@ -74,6 +74,15 @@ pub struct Handle {
     nanoseconds: bool,
 }
 
+/// Frees the handle for its thread's next call, even after a panic.
+struct InUse<'a>(&'a Mutex<Option<ThreadId>>);
+
+impl Drop for InUse<'_> {
+    fn drop(&mut self) {
+        *lock(self.0) = None;
+    }
+}
+
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -94,9 +103,8 @@ impl Handle {
             }
             let mut state = lock(&self.state);
             *lock(&self.user) = thread;
-            let done = work(&mut state);
-            *lock(&self.user) = None;
-            done
+            let _in_use = InUse(&self.user);
+            work(&mut state)
         })
     }
 }
