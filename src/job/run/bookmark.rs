@@ -57,6 +57,9 @@ pub(crate) struct OutputState {
     pub encoded_len: Option<u64>,
     /// The database that it goes to.
     pub database: Option<String>,
+    /// How `lkp_runs` lists its transaction. A run that began in format 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     /// Whether it only inserts in this run, even with `mode = "replace"`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deletes_nothing: bool,

@@ -39,22 +39,17 @@ impl<'j> Tables<'j> {
 
     /// Finds what would stop a later database while the first has not committed yet.
     pub fn rehearse(&self, store: &Store, record: &Record) -> Result<()> {
-        let rehearsed = self.databases.iter().skip(1).try_for_each(|it| self.reverse_in(it, store, record, false));
+        let rehearsed = (1..self.databases.len()).try_for_each(|nth| self.reverse_in(nth, store, record, false));
         crate::job::run::remove_leftovers(store);
         rehearsed.map_err(|error| error.with_further_hint("nothing was undone"))
     }
 
     pub fn reverse(&self, store: &Store, record: &Record) -> Result<()> {
-        self.databases.iter().try_for_each(|database| self.reverse_in(database, store, record, true))
+        (0..self.databases.len()).try_for_each(|nth| self.reverse_in(nth, store, record, true))
     }
 
-    fn reverse_in(
-        &self,
-        (url, tables): &(Url, Vec<KeptTable>),
-        store: &Store,
-        record: &Record,
-        commits: bool,
-    ) -> Result<()> {
+    fn reverse_in(&self, database: usize, store: &Store, record: &Record, commits: bool) -> Result<()> {
+        let (url, tables) = &self.databases[database];
         let mut head = Vec::new();
         row_file::header(&mut head);
         let rows = |nth: usize, section: Section, columns| {
@@ -68,6 +63,7 @@ impl<'j> Tables<'j> {
             run: record.run,
             run_id: &record.id,
             id: &id_of_undo(record),
+            nth: database,
             outputs: &outputs,
             rows: &rows,
             force: self.force,
@@ -83,7 +79,10 @@ impl<'j> Tables<'j> {
         // A full or failing disk is no reason to give up.
         let is_refusal = error.kind() != ErrorKind::Storage || error.io_kind().is_none();
         is_refusal
-            && self.databases.iter().all(|(url, _)| database::is_applied(url, &id_of_undo(record)).is_ok_and(|it| !it))
+            && self
+                .databases
+                .iter()
+                .all(|(url, _)| database::is_applied(url, &id_of_undo(record), None).is_ok_and(|it| !it))
     }
 }
 
@@ -102,13 +101,13 @@ fn url_of(job: &Job, home: &Home, record: &Record, name: &str) -> Result<Url> {
     });
     let (same, others): (Vec<_>, Vec<_>) = urls.partition(|url| url.to_string() == name);
     if let Some(url) = same.into_iter().find(|url| url.file().is_none()) {
-        return database::is_applied(&url, &record.id).map(|_| url);
+        return database::is_applied(&url, &record.id, None).map(|_| url);
     }
     // A URL that is spelled otherwise now reaches the same database if that has the run's id. With several databases,
     // the id in one must not vouch for another.
     let known = Vec::from_iter(record.kept.iter().flat_map(|kept| &kept.tables).map(|table| &table.database));
     let mut respelled = others.into_iter().filter(|url| !known.contains(&&url.to_string()));
-    respelled.find(|url| database::is_applied(url, &record.id).is_ok_and(|it| it)).ok_or_else(|| {
+    respelled.find(|url| database::is_applied(url, &record.id, None).is_ok_and(|it| it)).ok_or_else(|| {
         Error::job(format!("run {} wrote to {name}, and no output of the job reaches that database now", record.run))
             .with_hint("restore the database, or set the output's `url` back to what it was")
     })

@@ -41,7 +41,7 @@ mod tests;
 mod url;
 
 pub(crate) use changes::{check_fingerprint, fingerprint, open_since};
-pub(crate) use output::{Destination, Mode, apply, check, check_deletes, is_applied};
+pub(crate) use output::{Destination, Mode, apply, check, check_deletes, is_applied, label_of};
 pub(crate) use probe::Test;
 pub(crate) use reader::open;
 pub(crate) use replace::Scope;

@@ -1,6 +1,6 @@
 //! Database outputs: all of a run's rows and its marker in one transaction, so that they are applied exactly once.
 
-use super::connection::{Connection, connect, list};
+use super::connection::{Connection, connect};
 use super::replace::Scope;
 use super::run_column::{self, Filled, RunColumn};
 use super::runs;
@@ -77,10 +77,14 @@ pub(crate) fn check_deletes(destination: &Destination) -> Result<()> {
     check(&Destination { mode: Mode::Delete, columns, ..destination.clone() }).map(drop)
 }
 
-/// Applies outputs that share a URL, unless this run has applied them already.
-pub(crate) fn apply(run_id: &str, outputs: Vec<(&Destination, Box<dyn Reader>)>) -> Result<()> {
+/// How `lkp_runs` lists the transaction for outputs that share the `nth` URL of a job.
+pub(crate) fn label_of<'a>(outputs: impl Iterator<Item = &'a Destination>, nth: usize) -> String {
+    runs::label(outputs.map(|output| format!("{:?} {}", output.mode, output.table)), nth)
+}
+
+/// Applies outputs that share a URL, unless this run has applied them already under that label.
+pub(crate) fn apply(run_id: &str, label: &str, outputs: Vec<(&Destination, Box<dyn Reader>)>) -> Result<()> {
     let Some(&(Destination { url, table: first, .. }, _)) = outputs.first() else { return Ok(()) };
-    let tables = list(outputs.iter().map(|(output, _)| format!("{:?} {}", output.mode, output.table)));
     let apply = || {
         let mut connection = connect(url, true)?;
         runs::create(&mut *connection, first)?;
@@ -92,7 +96,7 @@ pub(crate) fn apply(run_id: &str, outputs: Vec<(&Destination, Box<dyn Reader>)>)
             }
         }
         connection.transaction(|connection| {
-            if !runs::record(connection, run_id, first, &tables)? {
+            if !runs::record(connection, run_id, first, label)? {
                 return Ok(());
             }
             // No output may delete the rows of another. Those that refer to a table come after it, so they go first.
@@ -109,12 +113,13 @@ pub(crate) fn apply(run_id: &str, outputs: Vec<(&Destination, Box<dyn Reader>)>)
     apply().map_err(|error| error.at(url))
 }
 
-/// Whether a run's outputs are in the database. Waits for an attempt that is still committing.
-pub(crate) fn is_applied(url: &Url, run_id: &str) -> Result<bool> {
+/// Whether the database has the run's transaction with this label, or else any of the run's. Waits for an attempt that
+/// is still committing.
+pub(crate) fn is_applied(url: &Url, run_id: &str, label: Option<&str>) -> Result<bool> {
     if url.missing_file().is_some() {
         return Ok(false);
     }
-    let marked = |connection: &mut (dyn Connection + 'static)| runs::is_recorded(connection, run_id);
+    let marked = |connection: &mut (dyn Connection + 'static)| runs::is_recorded(connection, run_id, label);
     connect(url, false).and_then(|mut connection| connection.transaction(marked)).map_err(|error| error.at(url))
 }
 
@@ -133,6 +138,11 @@ impl Destination {
 
     pub fn name(&self) -> String {
         format!("table `{}` of {}", self.table, self.url)
+    }
+
+    /// The table's name in a lock, which jobs must share whether or not they write the schema.
+    pub(super) fn unqualified_table(&self) -> &str {
+        self.table.rsplit('.').next().unwrap_or_default()
     }
 
     pub(super) fn first_data_column(&self) -> usize {

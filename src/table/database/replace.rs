@@ -53,7 +53,7 @@ impl Scope {
     /// Deletes its rows, within a transaction.
     pub(super) fn delete(&self, destination: &Destination, connection: &mut dyn Connection) -> Result<()> {
         // Two runs that replace the same rows at once would each miss those that the other inserts.
-        connection.lock(&format!("replace {}", destination.table))?;
+        connection.lock(&format!("replace {}", destination.unqualified_table()))?;
         if !connection.has_table(&destination.table)? {
             Ok(())
         } else if self.columns.is_empty() {

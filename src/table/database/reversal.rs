@@ -71,6 +71,8 @@ pub(crate) struct Reversal<'a> {
     pub run_id: &'a str,
     /// Under which `lkp_runs` records the reversal, so that it is applied once.
     pub id: &'a str,
+    /// The place of its URL among those of the undo.
+    pub nth: usize,
     /// In the order in which they are reversed.
     pub outputs: &'a [&'a Written],
     pub rows: OpenSection<'a>,
@@ -92,7 +94,7 @@ impl Reversal<'_> {
     /// Unless it `commits`, it only finds out whether it would fail.
     pub fn apply(&self, url: &Url, commits: bool) -> Result<()> {
         let Some(Written { table: first, .. }) = self.outputs.first() else { return Ok(()) };
-        let tables = list(self.outputs.iter().map(|output| format!("Undo {}", output.table)));
+        let tables = runs::label(self.outputs.iter().map(|output| format!("Undo {}", output.table)), self.nth);
         let reverse = |connection: &mut (dyn Connection + 'static)| {
             if !runs::record(connection, self.id, first, &tables)? {
                 return Ok(());

@@ -44,7 +44,7 @@ pub(super) fn choose(
         return Ok(value);
     }
     // Another job must wait until this one's rows can be seen, whether or not it names the table's schema.
-    connection.lock(&format!("run column of {}", destination.table.rsplit('.').next().unwrap_or_default()))?;
+    connection.lock(&format!("run column of {}", destination.unqualified_table()))?;
     let quoted = target.columns.last().map_or("", |column| &column.quoted);
     let highest = select_number(connection, &format!("SELECT MAX({quoted}) FROM {}", target.table), "", &[])?;
     let value = highest.map_or(Some(0), |highest| highest.checked_add(1));

@@ -1,6 +1,6 @@
 //! The table `lkp_runs`, in which a run's transaction records that the run is applied.
 
-use super::connection::{Connection, OwnTable, text};
+use super::connection::{Connection, OwnTable, list, text};
 use super::output::Mode;
 use super::run_column::select_number;
 use crate::error::{Error, Result};
@@ -11,6 +11,11 @@ const COLUMNS: [(&str, Type); 3] =
     [("run_id", Type::String), ("outputs", Type::String), ("applied_at", Type::Timestamp)];
 /// `outputs` is in the key for a job that reaches one database by two URLs, and so in two transactions.
 const KEY: [usize; 2] = [0, 1];
+
+/// The `outputs` of the transaction through a job's `nth` URL. Two URLs may reach one database, and name the same tables.
+pub(super) fn label(tables: impl Iterator<Item = String>, nth: usize) -> String {
+    if nth == 0 { list(tables) } else { format!("{} (URL {})", list(tables), nth + 1) }
+}
 
 /// Fails unless a run that writes to the table `output` can be recorded.
 pub(super) fn check(connection: &mut dyn Connection, output: &str) -> Result<()> {
@@ -78,10 +83,14 @@ fn quoted_columns(connection: &dyn Connection) -> [String; 3] {
 }
 
 /// Within a transaction, tells whether a run is recorded. It waits for an attempt that is still committing.
-pub(super) fn is_recorded(connection: &mut (dyn Connection + 'static), run_id: &str) -> Result<bool> {
+pub(super) fn is_recorded(
+    connection: &mut (dyn Connection + 'static),
+    run_id: &str,
+    outputs: Option<&str>,
+) -> Result<bool> {
     connection.lock(run_id)?;
     for runs in connection.own_tables(RUNS)? {
-        if is_in(connection, &runs, run_id, None)? {
+        if is_in(connection, &runs, run_id, outputs)? {
             return Ok(true);
         }
     }

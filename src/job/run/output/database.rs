@@ -12,8 +12,16 @@ use crate::job::run::{Context, paths};
 use crate::store::Store;
 use crate::table::database::{self, Url};
 
-pub(super) fn new_state(run: &Bookmark, number: usize, url: &Url) -> OutputState {
-    OutputState { stage: Some(paths::in_store(run, number)), database: Some(url.to_string()), ..OutputState::default() }
+pub(super) fn new_state(run: &Bookmark, number: usize, url: &Url, plan: &JobPlan) -> OutputState {
+    let destinations = || plan.outputs.iter().filter_map(|output| output.destination.as_ref());
+    let earlier = destinations().take_while(|it| it.url != *url).map(|it| it.url.to_string());
+    let nth = BTreeSet::from_iter(earlier).len();
+    OutputState {
+        stage: Some(paths::in_store(run, number)),
+        database: Some(url.to_string()),
+        label: Some(database::label_of(destinations().filter(|it| it.url == *url), nth)),
+        ..OutputState::default()
+    }
 }
 
 pub(super) struct DatabaseOutput<'a> {
@@ -65,7 +73,9 @@ impl Output for DatabaseOutput<'_> {
             Ok((destination, paths::open_rows(self.store, &self.stage_of(nth), len, columns)?))
         });
         let is_first_database = planned[..self.nth].iter().all(|output| output.destination.is_none());
-        database::apply(&self.run.id, tables.collect::<Result<_>>()?)
+        let label_of_format_1 = || database::label_of(sharing.iter().map(|(_, destination)| destination), 0);
+        let label = self.run.outputs[self.nth].label.clone().unwrap_or_else(label_of_format_1);
+        database::apply(&self.run.id, &label, tables.collect::<Result<_>>()?)
             .map_err(|error| with_way_out(error, is_first_database))
     }
 
@@ -77,15 +87,16 @@ impl Output for DatabaseOutput<'_> {
 /// Says for each database of an unfinished run whether its transaction has committed.
 ///
 /// A URL can be spelled in many ways, so the names in the bookmark prove nothing about the job's present ones. What
-/// proves a commit is the run's id, in any database that may be the one which the run wrote to.
+/// proves a commit is the run's id with the transaction's label, in any database that may be the one which the run wrote to.
 pub(in crate::job::run) fn databases_that_committed(
     context: Context<'_>,
     plan: &JobPlan,
     run: &Bookmark,
 ) -> Result<Vec<bool>> {
     let has_committed = |name: &str| {
+        let output = run.outputs.iter().find(|output| output.database.as_deref() == Some(name));
         for url in urls_that_may_reach(context, plan, run, name) {
-            if database::is_applied(&url, &run.id)? {
+            if database::is_applied(&url, &run.id, output.and_then(|output| output.label.as_deref()))? {
                 return Ok(true);
             }
         }

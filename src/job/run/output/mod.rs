@@ -96,22 +96,22 @@ fn outputs_of<'a>(store: &'a Store, plan: Option<&'a JobPlan>, run: &'a Bookmark
 
 /// Chooses the names under which a new run stages its outputs.
 pub(super) fn name_stages(context: Context<'_>, store: &Store, plan: &JobPlan, run: &mut Bookmark) -> Result<()> {
-    let state = |(nth, (output, plan)): (usize, (&crate::job::file::Output, &crate::job::plan::OutputPlan))| {
+    let state = |(nth, (output, planned)): (usize, (&crate::job::file::Output, &crate::job::plan::OutputPlan))| {
         let state = match &output.target {
             // An output with no place has nothing to commit or to abort.
             _ if context.job.dry_run => OutputState::default(),
             Target::File(files) => match files.paths.first() {
                 // A retry has only a few of the rows, so it leaves the earlier output in place. A cache is always whole.
-                Some(path) if context.job.retry.is_some() && !matches!(plan.rows, Rows::Cache(..)) => {
+                Some(path) if context.job.retry.is_some() && !matches!(planned.rows, Rows::Cache(..)) => {
                     let path = retry_name(store.disk(), path)?;
                     let name = Path::new(&output.name).with_file_name(path.file_name().unwrap_or_default());
-                    let state = file::new_state(store, run, nth + 1, &path, &plan.encoding);
+                    let state = file::new_state(store, run, nth + 1, &path, &planned.encoding);
                     return Ok(OutputState { name: name.display().to_string(), ..state });
                 }
-                Some(path) => file::new_state(store, run, nth + 1, path, &plan.encoding),
+                Some(path) => file::new_state(store, run, nth + 1, path, &planned.encoding),
                 None => OutputState::default(),
             },
-            Target::Database { url, .. } => database::new_state(run, nth + 1, url),
+            Target::Database { url, .. } => database::new_state(run, nth + 1, url, plan),
         };
         Ok(OutputState { name: output.name.clone(), ..state })
     };

@@ -120,7 +120,7 @@ fn statements_of(dialect: &str) -> BTreeSet<String> {
     let write = |destination: &Destination, rows: &[&str]| {
         check(destination).unwrap();
         let rows = samples::reader(&destination.columns, &parse(&destination.columns, rows));
-        apply("run", vec![(destination, rows)]).unwrap();
+        apply("run", &label_of([destination].into_iter(), 0), vec![(destination, rows)]).unwrap();
     };
     let mut all = BTreeSet::new();
     let mut collect = || all.append(&mut STATEMENTS.with(Arc::clone).lock().unwrap());
@@ -147,7 +147,7 @@ fn statements_of(dialect: &str) -> BTreeSet<String> {
             &ROWS,
         );
     }
-    is_applied(&url, "run").unwrap();
+    is_applied(&url, "run", None).unwrap();
 
     let changes = Way::Changes { key: vec!["k".into()], columns: columns("k string; id int"), compared: vec![0, 1] };
     let [first, second] =
@@ -155,9 +155,18 @@ fn statements_of(dialect: &str) -> BTreeSet<String> {
     let rows = |_, section, list: Vec<_>| {
         Ok((section != Section::Deleted).then(|| samples::reader(&list, &parse(&list, &["1|1"]))))
     };
-    Reversal { run: 1, run_id: "run", id: "undo", outputs: &[&first, &second], rows: &rows, force: false, warn: &drop }
-        .apply(&url, true)
-        .unwrap();
+    Reversal {
+        run: 1,
+        run_id: "run",
+        id: "undo",
+        nth: 0,
+        outputs: &[&first, &second],
+        rows: &rows,
+        force: false,
+        warn: &drop,
+    }
+    .apply(&url, true)
+    .unwrap();
 
     let query = |text: &str| Relation::Query { text: text.into(), parameters: vec![("p".into(), Value::Int(1))] };
     let probe = parse(&columns(LIST), &ROWS[..1]).remove(0);

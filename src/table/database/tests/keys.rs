@@ -122,7 +122,7 @@ fn a_change_without_its_row_fails_and_names_the_key(database: &Database) {
     for change in ["update", "delete"] {
         let result = load("run", &[(&output, &["insert|1|a", &format!("{change}|42|b")])]);
         fails(result, Data, &format!("row 2: there is no row to {change} for the key k = 42"));
-        assert!(database.select("SELECT * FROM t").is_empty() && !is_applied(&database.url, "run").unwrap());
+        assert!(database.select("SELECT * FROM t").is_empty() && !is_applied(&database.url, "run", None).unwrap());
     }
 }
 

@@ -14,7 +14,7 @@ mod reading;
 use std::path::Path;
 
 use super::connection::connect;
-use super::{Destination, Mode, Relation, Source, Url, apply, open};
+use super::{Destination, Mode, Relation, Source, Url, apply, label_of, open};
 use crate::error::{Error, ErrorKind, Result};
 use crate::table::samples::{self, lines, read_all, shape};
 use crate::value::{Column, Value};
@@ -113,7 +113,7 @@ impl Database {
     /// Inserts in a run of its own.
     fn insert(&self, table: &str, columns: &[Column], rows: &[Vec<Value>]) -> Result<()> {
         let destination = self.destination(table, Mode::Insert, &[], columns);
-        apply(&fastrand::u64(..).to_string(), vec![(&destination, samples::reader(columns, rows))])
+        apply(&fastrand::u64(..).to_string(), table, vec![(&destination, samples::reader(columns, rows))])
     }
 }
 
@@ -125,6 +125,7 @@ fn load(run_id: &str, outputs: &[(&Destination, &[&str])]) -> Result<()> {
     let rows = |columns: &[Column], lines| samples::reader(columns, &samples::parse(columns, lines));
     apply(
         run_id,
+        &label_of(outputs.iter().map(|(destination, _)| *destination), 0),
         outputs.iter().map(|&(destination, lines)| (destination, rows(&destination.columns, lines))).collect(),
     )
 }

@@ -30,13 +30,13 @@ fn modes_apply_in_row_order(database: &Database) {
 
 fn a_run_is_applied_once(database: &Database) {
     let output = database.destination("t", Mode::Insert, &[], &columns("n int"));
-    assert!(!is_applied(&database.url, "first").unwrap());
+    assert!(!is_applied(&database.url, "first", None).unwrap());
     std::thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| load("first", &[(&output, &["1", "2"])]).unwrap());
         }
     });
-    assert!(is_applied(&database.url, "first").unwrap() && !is_applied(&database.url, "second").unwrap());
+    assert!(is_applied(&database.url, "first", None).unwrap() && !is_applied(&database.url, "second", None).unwrap());
     load("second", &[(&output, &["3"])]).unwrap();
     assert_eq!(database.select("SELECT n FROM t ORDER BY n"), ["1", "2", "3"]);
 }
@@ -46,7 +46,7 @@ fn a_broken_constraint_undoes_every_output(database: &Database) {
     let [a, b] = ["a", "b"].map(|table| database.destination(table, Mode::Insert, &[], &columns("n int")));
     let attempt = || load("run", &[(&a, &["1"]), (&b, &["1", "2"])]);
     assert!(fails(attempt(), Data, "a constraint is violated").message().contains("table `b`"));
-    assert!(database.select("SELECT n FROM a").is_empty() && !is_applied(&database.url, "run").unwrap());
+    assert!(database.select("SELECT n FROM a").is_empty() && !is_applied(&database.url, "run", None).unwrap());
     database.run("DELETE FROM b");
     attempt().unwrap();
     assert_eq!(database.select("SELECT n FROM a UNION ALL SELECT n FROM b ORDER BY n"), ["1", "1", "2"]);

@@ -74,7 +74,7 @@ fn a_load_that_loses_its_connection_can_be_repeated() {
     database.run("CREATE TABLE t (n int CONSTRAINT cut CHECK (n < 2 OR pg_terminate_backend(pg_backend_pid())))");
     let output = database.destination("t", Mode::Insert, &[], &columns("n int"));
     fails(load("run", &[(&output, &["1", "2"])]), Storage, "run the same command again");
-    assert!(!is_applied(&database.url, "run").unwrap());
+    assert!(!is_applied(&database.url, "run", None).unwrap());
     database.run("ALTER TABLE t DROP CONSTRAINT cut");
     load("run", &[(&output, &["1", "2"])]).unwrap();
     assert_eq!(database.select("SELECT n FROM t"), ["1", "2"]);

@@ -33,10 +33,10 @@ fn owning_the_target_schema_is_enough() {
     write(&owner, "other", Mode::Insert, PAIR, &["1|a"]).unwrap();
     assert!(check_as(&user, "mart.t", Mode::Upsert, PAIR).unwrap().is_empty());
     let output = user.destination("mart.t", Mode::Upsert, &["k"], &columns(PAIR));
-    assert!(!is_applied(&user.url, "run").unwrap());
+    assert!(!is_applied(&user.url, "run", None).unwrap());
     load("run", &[(&output, &["1|a", "1|b"])]).unwrap();
     load("run", &[(&output, &["1|again"])]).unwrap();
-    assert!(is_applied(&user.url, "run").unwrap());
+    assert!(is_applied(&user.url, "run", None).unwrap());
     assert_eq!(owner.select("SELECT * FROM mart.t"), ["1|b"]);
     assert_eq!(owner.select("SELECT count(*) FROM mart.lkp_runs"), ["1"]);
 }

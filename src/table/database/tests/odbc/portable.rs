@@ -118,13 +118,13 @@ fn a_run_is_applied_once(server: &Server) {
     let (table, url) = (server.table("t"), &server.database.url);
     let output = server.database.destination(&table, Mode::Insert, &[], &columns("n int"));
     let [first, second] = ["first", "second"].map(|run| server.name(run));
-    assert!(!is_applied(url, &first).unwrap());
+    assert!(!is_applied(url, &first, None).unwrap());
     std::thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| load(&first, &[(&output, &["1", "2"])]).unwrap());
         }
     });
-    assert!(is_applied(url, &first).unwrap() && !is_applied(url, &second).unwrap());
+    assert!(is_applied(url, &first, None).unwrap() && !is_applied(url, &second, None).unwrap());
     load(&second, &[(&output, &["3"])]).unwrap();
     assert_eq!(server.sorted_rows(&table, ""), ["1", "2", "3"]);
 }
@@ -138,7 +138,7 @@ fn a_refused_row_undoes_every_output(server: &Server) {
         tables.each_ref().map(|it| server.database.destination(it, Mode::Insert, &[], &columns("n int")));
     let attempt = || load(&run, &[(&old, &["1"]), (&new, &["1"]), (&strict, &["1", "2", "3"])]);
     assert!(fails(attempt(), Data, "a constraint is violated").message().contains("strict"));
-    assert!(!is_applied(&server.database.url, &run).unwrap());
+    assert!(!is_applied(&server.database.url, &run, None).unwrap());
     server.database.run(&format!("DELETE FROM {}", tables[2]));
     attempt().unwrap();
     assert_eq!(tables.map(|table| server.sorted_rows(&table, "").join(" ")), ["0 1", "1", "1 2 3"]);
