@@ -65,12 +65,18 @@ impl<'a> Splitters<'a> {
         Self { words: keys.iter().map(|key| word_at(key, prefix.len())).collect(), places, keys, prefix }
     }
 
+    /// `likely` is tried first, since keys often come in order.
     #[inline]
-    fn piece_of(&self, key: &[u8], buffer: u32, address: u32) -> usize {
+    fn piece_of(&self, key: &[u8], buffer: u32, address: u32, likely: usize) -> usize {
         if !self.prefix.is_empty() && !record::same(key.get(..self.prefix.len()).unwrap_or(key), self.prefix) {
             return if key < self.prefix { 0 } else { self.words.len() };
         }
         let word = word_at(key, self.prefix.len());
+        if let Some(&[lower, upper]) = self.words.get(likely.wrapping_sub(1)..).and_then(<[u64]>::first_chunk)
+            && (lower < word) & (word < upper)
+        {
+            return likely;
+        }
         let mut low = self.words.partition_point(|&splitter| splitter < word);
         if self.words.get(low) == Some(&word) {
             let mut high = low + self.words[low..].partition_point(|&splitter| splitter == word);
@@ -102,11 +108,12 @@ impl<'a> Splitters<'a> {
         *ends = vec![0; self.places.len() + 1];
         pieces.clear();
         pieces.reserve_exact(addresses.len());
-        for some in addresses.chunks(1 << 16) {
+        for some in addresses.chunks(1 << 10) {
             go_on()?;
+            let likely = self.piece_of(record::at(records, some[0]).0, *buffer, some[0], 0);
             pieces.extend(some.iter().enumerate().map(|(nth, &address)| {
                 prefetch(records, some.get(nth + AHEAD).map_or(0, |&later| later as usize));
-                self.piece_of(record::at(records, address).0, *buffer, address) as u16
+                self.piece_of(record::at(records, address).0, *buffer, address, likely) as u16
             }));
         }
         pieces.iter().for_each(|&piece| ends[usize::from(piece)] += 1);
