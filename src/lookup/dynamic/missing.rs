@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use super::named::{gather_keys, latest_time};
 use super::versions::{is_before, later, mark};
 use crate::batch::{Frame, Workspace};
-use crate::cache::{Cell, DynamicWriter, OwnedRecord, Presence, Record, Tally, stored_name};
+use crate::cache::{Cell, DynamicWriter, LAST, OwnedRecord, Presence, Record, Tally, stored_name};
 use crate::disk::sort::{Merge, PIECE_BYTES, Piece, Sorter};
 use crate::disk::{Workers, lock, record};
 use crate::error::{Error, Result};
@@ -34,7 +34,8 @@ pub(crate) struct MissingKeys<'p> {
 }
 
 struct Findings {
-    /// How many keys the cache has, apart from those whose history is closed.
+    /// How many keys the cache has, apart from those whose history is closed. Only `max_delete_share` needs this, and
+    /// without that setting the named keys are not counted.
     present: u64,
     missing: u64,
     /// The newest record of each missing key.
@@ -83,7 +84,7 @@ impl<'p> MissingKeys<'p> {
     ) -> Result<Self> {
         let cache = store.find(&stored_name(plan.name())).ok_or_else(|| plan.codec.damaged())?;
         let (rows, time) = (store.layers(cache)?, closing_time(plan, store, started)?);
-        let records = Sorter::new(&store.scratch(), memory / 16);
+        let records = store.sorter(memory / 16);
         let (repeats, timeless) = Default::default();
         let found = Mutex::new(Findings { present: 0, missing: 0, records, repeats, timeless });
         let piece_bytes = (memory / 32 / workers.threads).clamp(1, PIECE_BYTES);
@@ -101,7 +102,7 @@ impl<'p> MissingKeys<'p> {
 
     /// Fails if too many keys would go. `counts` are those of the run.
     pub fn check_share(&self, counts: &Counts) -> Result<()> {
-        let most = self.plan.dynamic.as_ref().and_then(|rules| rules.max_delete_share).unwrap_or(1.0);
+        let Some(most) = max_delete_share(self.plan) else { return Ok(()) };
         let Findings { present, missing, .. } = self.found;
         let before = (present + counts.deleted).saturating_sub(counts.inserted).max(missing);
         if missing == 0 || missing as f64 / before as f64 <= most {
@@ -144,6 +145,10 @@ impl<'p> MissingKeys<'p> {
         writer.save_tally()?;
         flush(writer.store, deleted)
     }
+}
+
+fn max_delete_share(plan: &Plan) -> Option<f64> {
+    plan.dynamic.as_ref()?.max_delete_share
 }
 
 /// `deleted_at`, or else `at` if no row has a say in it, or else the highest `at` of the run.
@@ -197,11 +202,11 @@ impl Survey<'_> {
         let lower = start.map_or(Bound::Excluded(Tally::KEY), Bound::Included);
         let mut rows = self.rows.cursor(lower, end.map_or(Bound::Unbounded, Bound::Excluded), false)?;
         let (mut presence, mut present) = (Presence::new(&self.plan.codec), 0);
+        let counts_named = max_delete_share(self.plan).is_some();
         while let Some((key, value)) = rows.next()? {
-            if !presence.holds_for(Record { key, value })? {
+            if key.last() != Some(&LAST) {
                 continue;
             }
-            present += 1;
             let mut is_named = false;
             while !is_named && let Some(own) = named {
                 is_named = record::same(own, key);
@@ -210,6 +215,10 @@ impl Survey<'_> {
                 }
                 named = later.next();
             }
+            if is_named && !counts_named || !presence.holds_for(Record { key, value })? {
+                continue;
+            }
+            present += 1;
             if !is_named {
                 arena.reset();
                 self.note_missing(Record { key, value }, arena)?;

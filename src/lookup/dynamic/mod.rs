@@ -9,6 +9,7 @@ mod missing;
 mod named;
 mod row_type;
 mod rules;
+mod storable;
 mod synchronize;
 mod unchanged;
 mod versions;
@@ -25,7 +26,7 @@ use rules::Updater;
 use super::exec::{Answer, Pass, ProbeKeys, Probes, Step};
 use super::plan::{Assignment, DynamicRules};
 use crate::batch::{Fault, Frame, Vector};
-use crate::cache::{Cell, DynamicWriter, KEY_LIMIT};
+use crate::cache::{Cell, DynamicWriter};
 use crate::disk::lock;
 use crate::error::{Error, Result};
 use crate::store::{Layers, Store};
@@ -81,23 +82,13 @@ impl<'a> Pass<'a> {
         let layers = self.workspace.keep(Arc::clone(&lock(step.last_seen.as_ref().ok_or_else(|| no_store(step))?)));
         let probes = Probes::new(self, plan, frame)?;
         let keys = probes.encode(layers.seed());
-        let null_key = |&probe: &usize| {
-            let message = format!("the key of lookup `{}` has a NULL in it: {}", plan.name(), probes.describe(probe));
-            let hint = "with nulls = \"never\" such a row could not be found again";
-            (probes.origins[probe], Error::data(message).with_hint(hint))
-        };
-        Fault::reject_any(keys.cannot_match.iter().map(null_key))?;
-        // The suffix of a key does not count.
-        let lens = (0..keys.len()).map(|probe| (probe, keys.keys.bytes(probe).len() - 1));
-        let too_long = lens.filter(|(_, len)| *len > KEY_LIMIT);
-        Fault::reject_any(too_long.map(|(probe, len)| (probes.origins[probe], plan.codec.key_too_long(len))))?;
+        storable::check(plan, &probes, &keys, self.arena())?;
 
         let evaluator = self.evaluator(frame);
         let evaluate = |expr: Option<_>| expr.map(|expr| evaluator.evaluate(expr, &probes.rows)).transpose();
         let row_types = evaluate(rules.row_type.as_ref())?;
         let times = evaluate(rules.history.as_ref().and_then(|history| history.at.as_ref()))?;
-        let each_time = times.iter().flat_map(|times| (0..times.len()).map(|row| times.get(row, self.arena())));
-        let latest_time = each_time.fold(Datum::Null, versions::later);
+        let latest_time = times.map_or(Datum::Null, |times| versions::latest(&times, self.arena()));
         let times = times.unwrap_or(Vector::null(probes.len()));
         let named_keys = if plan.deletes_missing() { named::list_of(&keys.keys) } else { Vec::new() };
         let row_types = row_types.map_or(Ok(Vec::new()), |types| RowType::of_each(&types, probes.origins, plan))?;
@@ -157,10 +148,11 @@ impl<'a> Prepared<'a> {
         let (matched, changes) =
             (arena.alloc_slice_fill_copy(len, true), arena.alloc_slice_fill_copy(len, Change::None as i64));
         let mut returned = self.in_segments.clone();
+        let (keys, pending) = (&self.keys.keys, self.probes_for_turn(store, cache));
         let mut updater = Updater::new(&self, frame, DynamicWriter::new(store, &step.plan.codec, cache)?, is_alone)?;
-        for probe in 0..len {
-            let (store, key) = (&mut *updater.writer.store, self.keys.keys.get(probe));
-            store.prefetch(cache, &self.keys.keys, probe);
+        for (nth, &probe) in pending.iter().enumerate() {
+            let (store, key) = (&mut *updater.writer.store, keys.get(probe));
+            store.prefetch(cache, |ahead| pending.get(nth + ahead).map(|&later| keys.hash(later)));
             // The overlay has the newest value or the deletion of a key, or else knows nothing of it.
             let newest = match store.recent(cache, key) {
                 Some(recent) => recent.map(|value| &*arena.alloc_slice_copy(value)),

@@ -7,7 +7,7 @@ use std::ops::Bound;
 
 use super::versions::is_before;
 use crate::cache::{Cell, stored_name};
-use crate::disk::sort::{Gathered, Sorter};
+use crate::disk::sort::Gathered;
 use crate::disk::{Workers, in_parallel, lock};
 use crate::error::Result;
 use crate::lookup::Plan;
@@ -69,9 +69,8 @@ pub(super) fn gather_keys(plan: &Plan, store: &Store, memory: usize, workers: Wo
     let named = store.find(&named_keys(plan)).ok_or_else(|| plan.codec.damaged())?;
     let records =
         std::sync::Mutex::new(store.layers(named)?.cursor(Bound::Excluded(LATEST), Bound::Unbounded, false)?);
-    let (scratch, interrupt) = (store.scratch(), store.interrupt());
     let gather = || {
-        let mut sorter = Sorter::new(&scratch, memory / 4 * 3 / workers.threads).interrupted_by(interrupt);
+        let mut sorter = store.sorter(memory / 4 * 3 / workers.threads);
         loop {
             let record = lock(&records).next()?;
             let mut list = match record {

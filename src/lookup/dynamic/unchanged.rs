@@ -10,6 +10,7 @@ use crate::batch::{Values, Vector};
 use crate::cache::Record;
 use crate::error::Result;
 use crate::lookup::plan::InsertExisting;
+use crate::store::{CacheId, Store};
 use crate::value::Arena;
 
 impl Prepared<'_> {
@@ -36,9 +37,18 @@ impl Prepared<'_> {
         let mut is_same = vec![true; in_segments.len()];
         compared.iter().zip(&stored).for_each(|((_, new), old)| keep_equal(&new.values, old, &mut is_same, arena));
 
+        // Nearly every open version is marked just as lkp would mark it.
+        let mut is_marked_open = vec![true; in_segments.len()];
+        if let Some(history) = history {
+            let open = Vector::repeat(history.versioning.open_value(), in_segments.len(), arena);
+            keep_equal(&open, &stored[compared.len()], &mut is_marked_open, arena);
+        }
+
         for (probe, (is_unchanged, value)) in is_same.iter_mut().zip(in_segments).enumerate() {
             let is_present = value.is_some_and(|value| match history {
-                Some(history) => history.versioning.is_open(stored[compared.len()].get(probe, arena)),
+                Some(history) => {
+                    is_marked_open[probe] || history.versioning.is_open(stored[compared.len()].get(probe, arena))
+                }
                 None => Record::earlier_rows(value) == 0,
             });
             *is_unchanged = is_present
@@ -49,6 +59,24 @@ impl Prepared<'_> {
                 };
         }
         Ok(is_same)
+    }
+
+    /// The probes that may change their key, or whose key the overlay or an earlier probe may have changed.
+    pub(super) fn probes_for_turn(&self, store: &Store, cache: CacheId) -> Vec<usize> {
+        let (mut probes, mut count) = (vec![0; self.is_unchanged.len()], 0);
+        // Keys are told apart by the low bits of their hashes, so a few probes are listed needlessly.
+        let mut may_change = vec![false; (4 * probes.len()).next_power_of_two()];
+        let mask = may_change.len() - 1;
+        // Whether a probe is listed cannot be predicted, so every one is written and only a listed one is kept.
+        for (probe, &is_unchanged) in self.is_unchanged.iter().enumerate() {
+            let hash = self.keys.keys.hash(probe);
+            let may_change = &mut may_change[hash as usize & mask];
+            *may_change |= !is_unchanged;
+            probes[count] = probe;
+            count += usize::from(*may_change | store.may_be_recent(cache, hash));
+        }
+        probes.truncate(count);
+        probes
     }
 }
 
@@ -68,6 +96,8 @@ fn keep_equal<'a>(new: &Vector<'a>, old: &Vector<'a>, is_same: &mut [bool], aren
         (Values::String(a), Values::String(b)) => compare([(new, a), (old, b)], is_same),
         (Values::Int(a), Values::Int(b)) => compare([(new, a), (old, b)], is_same),
         (Values::Date(a), Values::Date(b)) => compare([(new, a), (old, b)], is_same),
+        (Values::Timestamp(a), Values::Timestamp(b)) => compare([(new, a), (old, b)], is_same),
+        (Values::Null(_), _) => is_same.iter_mut().enumerate().for_each(|(row, it)| *it &= old.is_null(row)),
         (Values::SmallDecimal(a, scale), Values::SmallDecimal(b, own)) if own == scale => {
             compare([(new, a), (old, b)], is_same);
         }

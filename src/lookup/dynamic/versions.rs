@@ -1,7 +1,7 @@
 //! Opens, closes, corrects and splits the versions of one key in a history. Each change returns the value that it wrote.
 
 use super::rules::Updater;
-use crate::batch::Fault;
+use crate::batch::{Fault, Values, Vector};
 use crate::cache::{Cell, Period, Record, Versioning};
 use crate::error::{Error, Result};
 use crate::lookup::plan::{Assignment, History};
@@ -307,4 +307,13 @@ pub(super) fn is_before(a: Datum<'_>, b: Datum<'_>) -> bool {
 #[inline]
 pub(super) fn later<'a>(a: Datum<'a>, b: Datum<'a>) -> Datum<'a> {
     if a.is_null() || is_before(a, b) { b } else { a }
+}
+
+/// This is NULL only if all times are.
+pub(super) fn latest<'a>(times: &Vector<'a>, arena: &'a Arena) -> Datum<'a> {
+    match (times.values, times.nulls) {
+        (Values::Date(dates), None) => dates.iter().copied().max().map_or(Datum::Null, Datum::Date),
+        (Values::Timestamp(moments), None) => moments.iter().copied().max().map_or(Datum::Null, Datum::Timestamp),
+        _ => (0..times.len()).map(|row| times.get(row, arena)).fold(Datum::Null, later),
+    }
 }
