@@ -7,18 +7,30 @@ use memmap2::{MmapMut, MmapRaw};
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
 /// Words that start as 0, and cost nothing until they are touched. An allocator would clear the memory that it reuses.
-pub(crate) struct Zeroed(MmapRaw);
+pub(crate) enum Zeroed {
+    /// Up to a page of them is cheaper to clear than to map.
+    Few(Box<[AtomicU64]>),
+    Mapped(MmapRaw),
+}
 
 impl Zeroed {
     pub fn new(words: usize) -> std::io::Result<Self> {
-        MmapMut::map_anon(words * size_of::<AtomicU64>()).map(|map| Self(map.into()))
+        match words * size_of::<AtomicU64>() {
+            ..=4096 => Ok(Self::Few((0..words).map(|_| AtomicU64::new(0)).collect())),
+            bytes => MmapMut::map_anon(bytes).map(|map| Self::Mapped(map.into())),
+        }
     }
 
     #[inline(always)]
     #[allow(unsafe_code)]
     pub fn words(&self) -> &[AtomicU64] {
-        // SAFETY: the map is writable, starts at a page and lives as long as `self`, which gives no other way to it.
-        unsafe { std::slice::from_raw_parts(self.0.as_mut_ptr().cast(), self.0.len() / size_of::<AtomicU64>()) }
+        match self {
+            Self::Few(words) => words,
+            // SAFETY: the map is writable, starts at a page and lives as long as `self`, which gives no other way to it.
+            Self::Mapped(map) => unsafe {
+                std::slice::from_raw_parts(map.as_mut_ptr().cast(), map.len() / size_of::<AtomicU64>())
+            },
+        }
     }
 }
 
