@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::{Direction, Range, Savepoint, Snapshot, Store};
 use crate::error::{Error, ErrorKind, Result};
@@ -81,7 +82,13 @@ pub(crate) fn bound(key: &[u8], kind: u8) -> Bound<&[u8]> {
 #[derive(Clone, Default, PartialEq)]
 struct Version {
     bookmark: Vec<u8>,
-    caches: [Rows; 2],
+    caches: [Arc<Rows>; 2],
+}
+
+impl Version {
+    fn rows_mut(&mut self, cache: usize) -> &mut Rows {
+        Arc::make_mut(&mut self.caches[cache])
+    }
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -149,11 +156,10 @@ impl Trial {
     pub fn finish(mut self) -> Result<()> {
         self.disk.revive();
         self.apply(Op::CutPower)?;
-        self.apply(Op::Snapshot)?;
-        Snapshot::open_on(&self.disk.disk(), &self.path)?.verify().map(drop)
+        self.recover()?.1.verify().map(drop)
     }
 
-    fn recover(&mut self) -> Result<Store> {
+    fn recover(&mut self) -> Result<(Store, Snapshot)> {
         self.end_savepoints(0);
         let mut store = Store::open_on(&self.disk.disk(), &self.path, self.memory)?;
         if self.abandoning {
@@ -161,10 +167,12 @@ impl Trial {
         }
         let mut committed = Version { bookmark: store.bookmark()?.to_vec(), ..Version::default() };
         for (name, rows) in NAMES.iter().zip(&mut committed.caches) {
-            *rows =
-                store.find(name).map_or(Ok(Rows::new()), |id| collect(store.range(id, .., Direction::Forward)?))?;
+            if let Some(id) = store.find(name) {
+                *rows = collect(store.range(id, .., Direction::Forward)?)?.into();
+            }
         }
-        let found = Durable { committed, published: content(&Snapshot::open_on(&self.disk.disk(), &self.path)?)? };
+        let snapshot = Snapshot::open_on(&self.disk.disk(), &self.path)?;
+        let found = Durable { committed, published: content(&snapshot)? };
         ensure(found == self.durable || self.doubtful.contains(&found), "recovery finds the last commit")?;
         self.now = found.committed.clone();
         self.doubtful.push(std::mem::replace(&mut self.durable, found));
@@ -173,7 +181,7 @@ impl Trial {
             self.doubtful.clear();
         }
         self.abandoning = false;
-        Ok(store)
+        Ok((store, snapshot))
     }
 
     fn apply(&mut self, op: Op) -> Result<()> {
@@ -185,7 +193,7 @@ impl Trial {
                 self.disk.cut_power().map_err(|cause| Error::job(format!("the simulation failed: {cause}")))?;
             }
             _ => {
-                let mut store = self.store.take().map_or_else(|| self.recover(), Ok)?;
+                let mut store = self.store.take().map_or_else(|| self.recover().map(|(store, _)| store), Ok)?;
                 self.apply_to(&mut store, op)?;
                 self.store = Some(store);
             }
@@ -198,24 +206,24 @@ impl Trial {
             Op::Put { cache, first, count, value: number } => {
                 let id = store.cache(NAMES[cache]);
                 keys(first, count).try_for_each(|key| store.put(id, &key, &value(number)))?;
-                self.now.caches[cache].extend(keys(first, count).map(|key| (key, value(number))));
+                self.now.rows_mut(cache).extend(keys(first, count).map(|key| (key, value(number))));
             }
             Op::Delete { cache, first, count } => {
                 let id = store.cache(NAMES[cache]);
                 keys(first, count).try_for_each(|key| store.delete(id, &key))?;
-                keys(first, count).for_each(|key| drop(self.now.caches[cache].remove(&key)));
+                keys(first, count).for_each(|key| drop(self.now.rows_mut(cache).remove(&key)));
             }
             Op::Load { cache, count, value: number } => {
                 let rows = || keys(number, count).map(|key| (key, value(number | 6)));
                 store.load(NAMES[cache], rows())?;
-                self.now.caches[cache] = rows().collect();
+                self.now.caches[cache] = Arc::new(rows().collect());
                 self.end_savepoints(0);
             }
             Op::Drop { cache } => {
                 if store.drop_cache(NAMES[cache]) {
                     self.end_savepoints(0);
                 }
-                self.now.caches[cache].clear();
+                self.now.caches[cache] = Arc::default();
             }
             Op::Read { cache, lower, upper } => read(store, cache, &self.now.caches[cache], lower, upper)?,
             Op::Savepoint => self.savepoints.push((store.savepoint(), self.now.clone())),
@@ -278,16 +286,16 @@ fn read(store: &mut Store, cache: usize, rows: &Rows, lower: u8, upper: u8) -> R
         expected.reverse();
     }
     let prefix = &from[..from.len().min(usize::from(upper % 4))];
-    let mut expected = rows.clone();
-    expected.retain(|key, _| key.starts_with(prefix));
-    ensure(collect(store.prefix(id, prefix, Direction::Forward)?)? == expected, "a prefix has its keys")
+    let expected = rows.iter().filter(|(key, _)| key.starts_with(prefix)).map(|(key, value)| (&key[..], &value[..]));
+    let found = store.prefix(id, prefix, Direction::Forward)?.collect::<Result<Vec<_>>>()?;
+    ensure(found.into_iter().eq(expected), "a prefix has its keys")
 }
 
 fn content(snapshot: &Snapshot) -> Result<Version> {
     let mut version = Version { bookmark: snapshot.bookmark().to_vec(), ..Version::default() };
     for (name, rows) in NAMES.iter().zip(&mut version.caches) {
         if let Ok(id) = snapshot.cache(name) {
-            *rows = collect(snapshot.range(id, .., Direction::Backward)?)?;
+            *rows = collect(snapshot.range(id, .., Direction::Backward)?)?.into();
         }
     }
     Ok(version)

@@ -135,7 +135,11 @@ impl Simulated {
     /// Lets `calls` more calls pass, and strikes the first after them that the fault applies to.
     pub fn plan(&self, calls: usize, fault: Fault) {
         let mut state = self.state();
-        (state.planned, state.struck) = (Some((state.calls.len() + calls, fault)), None);
+        state.planned = Some((state.calls.len() + calls, fault));
+        // A fault that lasts is still the cause of the next error, even if it struck a call whose failure was ignored.
+        if !state.dead && !state.full {
+            state.struck = None;
+        }
     }
 
     /// The planned fault and its call, once it has struck.
