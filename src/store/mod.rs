@@ -177,7 +177,7 @@ impl Store {
         let keys = Keys::new(keys.len(), self.seed(), |nth, out| out.extend_from_slice(keys[nth].as_ref()));
         let (mut found, mut open) = (vec![None; keys.len()], Vec::with_capacity(keys.len()));
         for (nth, found) in found.iter_mut().enumerate() {
-            self.prefetch(cache, |ahead| (nth + ahead < keys.len()).then(|| keys.hash(nth + ahead)));
+            self.prefetch(cache, &keys, nth);
             match self.recent(cache, keys.get(nth)) {
                 Some(value) => *found = value,
                 None => open.push(nth as u32),
@@ -361,19 +361,15 @@ impl Store {
         self.caches[cache.index].overlay.get(key)
     }
 
-    /// False if [`Store::recent`] surely knows nothing of the key with this hash.
+    /// Prepares for [`Store::recent`] of the keys that follow the `nth`.
     #[inline]
-    pub(crate) fn may_be_recent(&self, cache: CacheId, hash: u64) -> bool {
-        self.caches[cache.index].overlay.may_have(hash)
-    }
-
-    /// Prepares for the next calls of [`Store::recent`]. `later` gives the hash of the key so many calls from now.
-    #[inline]
-    pub(crate) fn prefetch(&self, cache: CacheId, later: impl Fn(usize) -> Option<u64>) {
+    pub(crate) fn prefetch(&self, cache: CacheId, keys: &Keys, nth: usize) {
         const AHEAD: usize = 24;
         let overlay = &self.caches[cache.index].overlay;
-        later(2 * AHEAD).inspect(|&hash| overlay.prefetch_slot(hash));
-        later(AHEAD).inspect(|&hash| overlay.prefetch_record(hash));
+        if nth + 2 * AHEAD < keys.len() && !overlay.is_empty() {
+            overlay.prefetch_slot(keys.hash(nth + 2 * AHEAD));
+            overlay.prefetch_record(keys.hash(nth + AHEAD));
+        }
     }
 
     #[inline]

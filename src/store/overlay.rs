@@ -75,7 +75,7 @@ impl Overlay {
     }
 
     #[inline(always)]
-    pub fn may_have(&self, hash: u64) -> bool {
+    fn may_have(&self, hash: u64) -> bool {
         self.filter.get(self.home(hash)).is_some_and(|bits| bits & filter_bit(hash) != 0)
     }
 

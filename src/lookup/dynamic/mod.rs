@@ -148,11 +148,10 @@ impl<'a> Prepared<'a> {
         let (matched, changes) =
             (arena.alloc_slice_fill_copy(len, true), arena.alloc_slice_fill_copy(len, Change::None as i64));
         let mut returned = self.in_segments.clone();
-        let (keys, pending) = (&self.keys.keys, self.probes_for_turn(store, cache));
         let mut updater = Updater::new(&self, frame, DynamicWriter::new(store, &step.plan.codec, cache)?, is_alone)?;
-        for (nth, &probe) in pending.iter().enumerate() {
-            let (store, key) = (&mut *updater.writer.store, keys.get(probe));
-            store.prefetch(cache, |ahead| pending.get(nth + ahead).map(|&later| keys.hash(later)));
+        for probe in 0..len {
+            let (store, key) = (&mut *updater.writer.store, self.keys.keys.get(probe));
+            store.prefetch(cache, &self.keys.keys, probe);
             // The overlay has the newest value or the deletion of a key, or else knows nothing of it.
             let newest = match store.recent(cache, key) {
                 Some(recent) => recent.map(|value| &*arena.alloc_slice_copy(value)),

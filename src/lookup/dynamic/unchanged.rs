@@ -10,7 +10,6 @@ use crate::batch::{Values, Vector};
 use crate::cache::Record;
 use crate::error::Result;
 use crate::lookup::plan::InsertExisting;
-use crate::store::{CacheId, Store};
 use crate::value::Arena;
 
 impl Prepared<'_> {
@@ -59,24 +58,6 @@ impl Prepared<'_> {
                 };
         }
         Ok(is_same)
-    }
-
-    /// The probes that may change their key, or whose key the overlay or an earlier probe may have changed.
-    pub(super) fn probes_for_turn(&self, store: &Store, cache: CacheId) -> Vec<usize> {
-        let (mut probes, mut count) = (vec![0; self.is_unchanged.len()], 0);
-        // Keys are told apart by the low bits of their hashes, so a few probes are listed needlessly.
-        let mut may_change = vec![false; (4 * probes.len()).next_power_of_two()];
-        let mask = may_change.len() - 1;
-        // Whether a probe is listed cannot be predicted, so every one is written and only a listed one is kept.
-        for (probe, &is_unchanged) in self.is_unchanged.iter().enumerate() {
-            let hash = self.keys.keys.hash(probe);
-            let may_change = &mut may_change[hash as usize & mask];
-            *may_change |= !is_unchanged;
-            probes[count] = probe;
-            count += usize::from(*may_change | store.may_be_recent(cache, hash));
-        }
-        probes.truncate(count);
-        probes
     }
 }
 
