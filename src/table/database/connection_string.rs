@@ -26,6 +26,7 @@ const PRINTED: [&str; 19] = [
     "user",
     "username",
 ];
+const USER: [&str; 3] = ["uid", "user", "username"];
 /// An attribute with one of these in its name holds a secret.
 const SECRET: [&str; 7] = ["pwd", "pass", "secret", "token", "key", "credential", "authstr"];
 /// An attribute with one of these in its name says how to reach a database, and not which.
@@ -55,10 +56,16 @@ impl Attribute {
     fn public_and_secret(&self) -> (&str, &str) {
         match self.key.as_str() {
             _ if self.is_named_like(&SECRET) => ("", &self.value),
-            "uid" | "user" | "username" => self.value.split_once('/').unwrap_or((&self.value, "")),
+            key if USER.contains(&key) => self.value.split_once('/').unwrap_or((&self.value, "")),
             "driver" => (&self.value, ""),
             _ => self.value.rsplit_once('@').map_or((&self.value, ""), |(login, place)| (place, login)),
         }
+    }
+
+    /// The service in Oracle's `UID=user/password@service`. A password that has an `@` is written in quotes there.
+    fn service_behind_password(&self) -> Option<&str> {
+        let (_, service) = self.public_and_secret().1.rsplit_once('@')?;
+        Some(service).filter(|service| USER.contains(&self.key.as_str()) && !service.contains('"'))
     }
 }
 
@@ -106,7 +113,8 @@ impl ConnectionString {
         let spelled = |it: &Attribute| format!("{}={}", it.key.to_uppercase(), it.public_and_secret().0);
         let (printed, others): (Vec<_>, Vec<_>) =
             counted.into_iter().partition(|it| PRINTED.contains(&it.key.as_str()));
-        let others = Vec::from_iter(others.into_iter().map(spelled)).join(";");
+        let services = printed.iter().filter_map(|it| it.service_behind_password()).map(str::to_owned);
+        let others = Vec::from_iter(others.into_iter().map(spelled).chain(services)).join(";");
         let hash = (!others.is_empty()).then(|| format!("#{:08x}", XxHash3_64::oneshot(others.as_bytes()) as u32));
         Vec::from_iter(printed.into_iter().map(spelled).chain(hash)).join(";")
     }
@@ -176,6 +184,9 @@ mod tests {
     fn the_name_differs_only_if_the_database_may() {
         assert_eq!(name(" uid = etl ;PWD={a;b}}};Dsn={dw};Encrypt=yes;"), "DSN=dw;UID=etl");
         assert_ne!(name("DSN=dw;Warehouse=a"), name("DSN=dw;Warehouse=b"));
+        assert_ne!(name("Driver=x;UID=etl/a@first"), name("Driver=x;UID=etl/a@second"));
+        assert_eq!(name("Driver=x;UID=etl/a@first"), name("Driver=x;UID=etl/b@first"));
+        assert_eq!(name("Driver=x;UID=etl/\"a@b\""), "DRIVER=x;UID=etl");
     }
 
     #[test]
@@ -189,6 +200,7 @@ mod tests {
             "DSN=dw;PWD={secret",
             "DSN=dw;PWD={a}secret",
             "DSN=dw;UID=scott/secret",
+            "DSN=dw;UID=scott/top@secret",
             "Driver=x;DBQ=scott/secret@dw",
             "PWD=secret",
         ] {
