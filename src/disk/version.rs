@@ -1,6 +1,7 @@
 //! What tells that a file or an object has changed, without reading it.
 
 use crate::platform::FileStatus;
+use crate::value::Timestamp;
 
 /// The parts of a file's metadata that differ once it has been written to or replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,8 +33,7 @@ impl FileVersion {
         if let Some(etag) = self.etag {
             return Some((self.len, 0, etag.cast_signed(), 0));
         }
-        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos().cast_signed();
-        let [modified, changed] = self.times;
+        let (now, [modified, changed]) = (Timestamp::now().total_nanos(), self.times);
         let tick = if changed % SECOND == 0 { 2 * SECOND } else { SECOND / 20 };
         (changed + tick < now).then_some((self.len, self.file.1, modified, changed))
     }

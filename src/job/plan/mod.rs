@@ -35,6 +35,7 @@ use crate::error::{Error, ErrorKind, Result, suggest};
 use crate::expr::Expr;
 use crate::lookup::{Caching, Field, Names, Plan, VariablePlanner, Variables};
 use crate::store::Snapshot;
+use crate::table::database::Destination;
 use crate::table::{Encoding, Files, Format, Reader, RecordForms, Shape, TextOptions};
 use crate::value::{Column, Type, same_name};
 
@@ -137,6 +138,11 @@ fn plan_published(job: &Job, report: &Report, file: &JobFile) -> Result<JobPlan>
 }
 
 impl JobPlan {
+    /// The tables of the outputs that go to a database, in the job's order.
+    pub fn destinations(&self) -> impl Iterator<Item = &Destination> + Clone {
+        self.outputs.iter().filter_map(|output| output.destination.as_ref())
+    }
+
     /// Fails if a source's `require` is not met. That stops a new run, but not one that is being finished.
     pub fn check_requirements(&self) -> Result<()> {
         self.lookups.iter().try_for_each(|lookup| match &lookup.source.rows {

@@ -156,8 +156,7 @@ impl Keeper<'_> {
             return Ok(());
         };
         // Outputs may spell the path of one file in different ways.
-        let mut destinations = self.plan.outputs.iter().filter_map(|output| output.destination.as_ref());
-        let first = destinations.find(|other| other.url == destination.url).unwrap_or(destination);
+        let first = self.plan.destinations().find(|other| other.url == destination.url).unwrap_or(destination);
         let (database, table) = (first.url.to_string(), destination.table.clone());
         if let Rows::Changes(lookup, view) = &planned.rows {
             let cache = self.name(format_args!("output/{}", nth + 1));

@@ -13,13 +13,12 @@ use crate::store::Store;
 use crate::table::database::{self, Url};
 
 pub(super) fn new_state(run: &Bookmark, number: usize, url: &Url, plan: &JobPlan) -> OutputState {
-    let destinations = || plan.outputs.iter().filter_map(|output| output.destination.as_ref());
-    let earlier = destinations().take_while(|it| it.url != *url).map(|it| it.url.to_string());
+    let earlier = plan.destinations().take_while(|it| it.url != *url).map(|it| it.url.to_string());
     let nth = BTreeSet::from_iter(earlier).len();
     OutputState {
         stage: Some(paths::in_store(run, number)),
         database: Some(url.to_string()),
-        label: Some(database::label_of(destinations().filter(|it| it.url == *url), nth)),
+        label: Some(database::label_of(plan.destinations().filter(|it| it.url == *url), nth)),
         ..OutputState::default()
     }
 }
@@ -123,7 +122,7 @@ fn databases_of(run: &Bookmark) -> BTreeSet<&str> {
 }
 
 fn urls_that_may_reach(context: Context<'_>, plan: &JobPlan, run: &Bookmark, name: &str) -> Vec<Url> {
-    let destinations = plan.outputs.iter().filter_map(|output| output.destination.as_ref());
+    let destinations = plan.destinations();
     if let Some(same) = destinations.clone().find(|destination| destination.url.to_string() == name) {
         return vec![same.url.clone()];
     }
