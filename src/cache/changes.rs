@@ -4,35 +4,53 @@ use std::cmp::Ordering;
 
 use super::definition::Tally;
 use super::layout::{Codec, LAST, Record};
+use crate::disk::GoOn;
 use crate::error::Result;
-use crate::store::{Key, Layers};
+use crate::store::{Key, KeyRange, Layers};
 use crate::value::{Arena, Datum, Type, key, varint};
 
 /// Takes a row as it was and as it is. An insert has no old row, and a delete no new one.
 pub(crate) type EachChange<'f> = &'f mut dyn FnMut(Option<&[Datum<'_>]>, Option<&[Datum<'_>]>) -> Result<()>;
 
-/// Gives `each` every insert, update and delete, in key order.
+/// Keys that cut the [`changes`] into ranges of whole groups, each of which has about `bytes` of changed records.
+pub(crate) fn cut_changes(
+    codec: &Codec,
+    before: &Layers,
+    after: &Layers,
+    bytes: usize,
+    go_on: GoOn<'_>,
+) -> Result<Vec<Vec<u8>>> {
+    let end_of_group = |key| Ok([codec.group_of(key, &Arena::new())?, &[LAST]].concat());
+    after.diff_cuts(before, bytes, go_on)?.into_iter().filter(|key| *key != Tally::KEY).map(end_of_group).collect()
+}
+
+/// Gives `each` every insert, update and delete in a range of whole groups, in key order.
 ///
 /// A row's ordinal does not tell which row it is, because a late version moves those after it. But no version ever
 /// changes its `from`, and rows with the same `from`, or with none, keep their order. So the rows of a group are
 /// paired by merging the old and the new ones, from the first ordinal at which they differ.
-pub(crate) fn changes(codec: &Codec, before: &Layers, after: &Layers, each: EachChange<'_>) -> Result<()> {
-    let (mut arena, mut group, mut merged_group) = (Arena::new(), Vec::new(), Vec::new());
-    after.diff(before, |key, old, new| {
-        let Some(value) = new.or(old).filter(|_| key != Tally::KEY) else { return Ok(()) };
-        arena.reset();
-        group.clear();
-        codec.write_group(codec.read_row(Record { key, value }, &arena)?, &mut group);
-        if group == merged_group {
+pub(crate) fn changes(
+    codec: &Codec,
+    before: &Layers,
+    after: &Layers,
+    range: KeyRange<'_>,
+    each: EachChange<'_>,
+) -> Result<()> {
+    let (mut arena, mut merged_group) = (Arena::new(), None);
+    after.diff(before, range, |key, old, new| {
+        // No group's key is the start of another's.
+        if key == Tally::KEY || merged_group.is_some_and(|merged| key.starts_with(merged)) {
             return Ok(());
         }
-        let mut suffix = key.get(group.len()..).ok_or_else(|| codec.damaged())?;
+        arena.reset();
+        let group = codec.group_of(key, &arena)?;
+        let mut suffix = &key[group.len()..];
         if suffix == [LAST] {
-            return report(codec, &group, old, new, &arena, each);
+            return report(codec, group, old, new, &arena, each);
         }
         let Some(Datum::Int(ordinal)) = key::read(&mut suffix, Type::Int, &arena) else { return Err(codec.damaged()) };
-        merged_group.clone_from(&group);
-        let rows = |layers| GroupRows::new(layers, &group, ordinal.cast_unsigned());
+        merged_group = Some(group);
+        let rows = |layers| GroupRows::new(layers, group, ordinal.cast_unsigned());
         merge(codec, rows(before)?, rows(after)?, &mut arena, each)
     })
 }

@@ -151,12 +151,7 @@ impl<'c> Presence<'c> {
             // Only the newest version can be open.
             Some(history) => Ok(history.is_open(codec.read_column(record.value, history.deciding_column(), arena)?)),
             // An ordinal may end in the same byte.
-            None => {
-                let mut suffix = record.key;
-                let skipped =
-                    layout.key.iter().all(|&at| key::read(&mut suffix, layout.columns[at].ty, arena).is_some());
-                if skipped { Ok(suffix == [LAST]) } else { Err(codec.damaged()) }
-            }
+            None => Ok(codec.group_of(record.key, arena)?.len() + 1 == record.key.len()),
         }
     }
 }

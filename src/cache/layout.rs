@@ -307,6 +307,20 @@ impl Codec {
         Ok(row)
     }
 
+    /// A record's key without its suffix.
+    #[inline]
+    pub(super) fn group_of<'k>(&self, key: &'k [u8], arena: &Arena) -> Result<&'k [u8]> {
+        let mut suffix = key;
+        let is_whole = self.layout.key.iter().all(|&at| key::read(&mut suffix, self.forms[at].ty, arena).is_some());
+        if is_whole { Ok(&key[..key.len() - suffix.len()]) } else { Err(self.damaged()) }
+    }
+
+    /// The fewest bytes that the record of a dynamic cache's row can have: its two lengths, its suffix and its header,
+    /// and a byte for each column.
+    pub fn shortest_record(&self) -> usize {
+        4 + self.layout.key.len() + self.stored.len()
+    }
+
     /// Whether `column` is read from the key or from a search key.
     pub fn is_in_key(&self, column: usize) -> bool {
         self.forms[column].stored_at.is_none()

@@ -25,7 +25,7 @@ mod sorted_rows;
 mod update;
 
 pub(crate) use build::{Builder, FinishedPart, position_in_file};
-pub(crate) use changes::changes;
+pub(crate) use changes::{changes, cut_changes};
 pub(crate) use closest::{Closest, ClosestSearch};
 pub(crate) use collation::Collation;
 pub(crate) use columns::OwnedRecord;

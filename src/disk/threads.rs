@@ -103,6 +103,15 @@ impl Workers<'_> {
         claim: impl FnMut(&mut S) -> Result<Option<T>> + Send,
         work: impl Fn(&Ticket<'_>, T, &mut S) -> Result<()> + Sync,
     ) -> Result<()> {
+        self.run_on(|| Builder::new().stack_size(STACK), claim, work)
+    }
+
+    fn run_on<S: Default, T>(
+        self,
+        builder: impl Fn() -> Builder,
+        claim: impl FnMut(&mut S) -> Result<Option<T>> + Send,
+        work: impl Fn(&Ticket<'_>, T, &mut S) -> Result<()> + Sync,
+    ) -> Result<()> {
         let line = Line { first_failed: Mutex::new(usize::MAX), moved: Condvar::new() };
         let claims = Mutex::new((claim, 0));
         let serve = || -> Result<(), (usize, Error)> {
@@ -125,7 +134,7 @@ impl Workers<'_> {
                 ticket.is_done = true;
             }
         };
-        let outcomes = on_threads(self.threads, || Builder::new().stack_size(STACK), serve);
+        let outcomes = on_threads(self.threads, builder, serve);
         let first = outcomes.into_iter().filter_map(Result::err).min_by_key(|(number, _)| *number);
         first.map_or(Ok(()), |(_, error)| Err(error))
     }
@@ -137,6 +146,12 @@ impl Workers<'_> {
         work: impl Fn(&Ticket<'_>, T, &mut S) -> Result<()> + Sync,
     ) -> Result<()> {
         self.at_most(tasks.len()).run(|_| Ok(tasks.next()), work)
+    }
+
+    /// Like [`Workers::for_each`], on threads whose stacks are large enough to evaluate expressions.
+    pub fn evaluate_each(self, tasks: usize, work: impl Fn(&Ticket<'_>) -> Result<()> + Sync) -> Result<()> {
+        let mut numbers = 0..tasks;
+        self.at_most(tasks).run_on(Builder::new, |(): &mut ()| Ok(numbers.next()), |ticket, _, ()| work(ticket))
     }
 }
 

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::cursor::{Cursor, Layer};
+use super::cuts::{Cuts, KeyRange};
 use super::keys::{Key, Keys, Seed};
 use super::level::{levels, part_for, parts_within};
 use super::segment::{Segment, SegmentCursor};
+use crate::disk::GoOn;
 use crate::disk::record::Entry;
 use crate::error::Result;
 use crate::platform::Advice;
@@ -143,15 +145,28 @@ impl Layers {
         Ok(Sweeper(levels.collect::<Result<_>>()?))
     }
 
-    /// Gives `each`, in order, every key whose value in `self` is not the one in `earlier`: the key, the earlier value
-    /// and this one. Segments that the two share are not scanned.
+    /// How many of their oldest segments two versions share.
+    fn shared_with(&self, earlier: &Self) -> usize {
+        self.segments.iter().zip(&earlier.segments).take_while(|(a, b)| a.id == b.id).count()
+    }
+
+    /// Keys that cut a [diff](Layers::diff) into ranges, in each of which it scans about `bytes`.
+    pub fn diff_cuts<'a>(&'a self, earlier: &'a Self, bytes: usize, go_on: GoOn<'_>) -> Result<Vec<&'a [u8]>> {
+        let shared = self.shared_with(earlier);
+        let scanned = earlier.segments[shared..].iter().chain(&self.segments[shared..]);
+        Cuts::find(scanned, Bound::Unbounded, bytes as u64, u64::MAX, go_on).map(|cuts| cuts.inner)
+    }
+
+    /// Gives `each`, in order, every key in a range whose value in `self` is not the one in `earlier`: the key, the
+    /// earlier value and this one. Segments that the two share are not scanned.
     pub fn diff<'a>(
         &'a self,
         earlier: &'a Self,
+        range: KeyRange<'_>,
         mut each: impl FnMut(&'a [u8], Option<&'a [u8]>, Option<&'a [u8]>) -> Result<()>,
     ) -> Result<()> {
-        let shared = self.segments.iter().zip(&earlier.segments).take_while(|(a, b)| a.id == b.id).count();
-        let (mut old, mut new) = (whole(&earlier.segments[shared..])?, whole(&self.segments[shared..])?);
+        let shared = self.shared_with(earlier);
+        let (mut old, mut new) = (scan(&earlier.segments[shared..], range)?, scan(&self.segments[shared..], range)?);
         let shared_levels = levels(&self.segments[..shared]);
         let (mut old_head, mut new_head) = (old.next_entry()?, new.next_entry()?);
         // A key that only one side has is looked up in the shared segments, together with the next such keys.
@@ -199,10 +214,10 @@ pub(super) fn open_layers<'a>(
     })
 }
 
-/// A cursor for reading all that some segments hold.
-fn whole(segments: &[Arc<Segment>]) -> Result<Cursor<'_>> {
+/// A cursor for reading all that some segments hold in a range.
+fn scan<'a>(segments: &'a [Arc<Segment>], (lower, upper): KeyRange<'_>) -> Result<Cursor<'a>> {
     segments.iter().for_each(|segment| segment.advise(Advice::Normal));
-    Cursor::new(open_layers(segments, Bound::Unbounded, Bound::Unbounded), false)
+    Cursor::new(open_layers(segments, lower, upper), false)
 }
 
 /// Answers keys in ascending order, and so reads each file front to back.

@@ -10,13 +10,12 @@ use std::sync::Arc;
 use super::Store;
 use super::commit::Target;
 use super::cursor::Cursor;
+use super::cuts::{Cuts, range_between};
 use super::layers::open_layers;
 use super::level::levels;
 use super::merge_policy::{Leeway, Level, MERGED_PER_FLUSHED, next_step};
-use super::segment::{Segment, SegmentCursor};
-use crate::disk::GoOn;
+use super::segment::Segment;
 use crate::error::{Error, ErrorKind, Result, StorageFault};
-use crate::platform::Advice;
 
 pub(super) type FailureHandler = Box<dyn Fn(&Error) + Send + Sync>;
 
@@ -132,10 +131,10 @@ impl Store {
         // A step has about its share of the records, but those in its range of keys may be smaller than the others.
         let (records, bytes) = inputs.iter().fold((0, 1), |sum, input| (sum.0 + input.records(), sum.1 + input.id.len));
         let writer = self.own_segment_writer(records / (bytes / step.limit.max(1) / 2).max(1))?;
-        let cuts = Cuts::find(inputs, lower, writer.piece_bytes() as u64 / 2, step.limit, go_on)?;
+        let cuts = Cuts::find(inputs.iter(), lower, writer.piece_bytes() as u64 / 2, step.limit, go_on)?;
         writer.workers(go_on).for_each(0..cuts.inner.len() + 1, |ticket, piece: usize, buffers| {
-            let from = piece.checked_sub(1).map_or(lower, |before| Bound::Excluded(cuts.inner[before]));
-            let to = cuts.inner.get(piece).copied().or(cuts.end).map_or(Bound::Unbounded, Bound::Included);
+            let step_range = (lower, cuts.end.map_or(Bound::Unbounded, Bound::Included));
+            let (from, to) = range_between(&cuts.inner, piece, step_range);
             let (mut cursor, mut out) =
                 (Cursor::new(open_layers(inputs, from, to), false)?, writer.piece(ticket, buffers));
             while let Some((key, value)) = cursor.next_entry()? {
@@ -162,51 +161,5 @@ impl Store {
         let seed = self.seed();
         self.caches[index].set_segments(segments, seed);
         Ok(read)
-    }
-}
-
-/// The keys at which a step is cut into pieces for the threads. Each belongs to the piece before it.
-struct Cuts<'a> {
-    inner: Vec<&'a [u8]>,
-    /// The last key of the step, unless the step ends the merge. One of the inputs has it.
-    end: Option<&'a [u8]>,
-    /// About how many bytes of the inputs lie in the step.
-    bytes: u64,
-}
-
-impl<'a> Cuts<'a> {
-    fn find(inputs: &'a [Arc<Segment>], lower: Bound<&[u8]>, piece: u64, limit: u64, go_on: GoOn<'_>) -> Result<Self> {
-        let total: u64 = inputs.iter().map(|input| input.id.len).sum();
-        // The samples may take no more memory than a few pieces.
-        let gap = (piece / 4).max(total / (piece / 8));
-        // A step goes somewhat past its limit to end the merge, rather than leave a small part for the next.
-        let reach = limit.saturating_add(limit / 4);
-        // Each sample is a key, with the bytes that its input has between the sample before and this one.
-        let (mut samples, mut seen) = (Vec::new(), 0);
-        for input in inputs {
-            input.advise(Advice::Random);
-            let (mut cursor, mut sampled, mut skipped) = (SegmentCursor::new(input, lower, Bound::Unbounded)?, 0, 0);
-            while sampled <= reach
-                && let Some((key, bytes)) = cursor.skip_bytes(gap)?
-            {
-                go_on()?;
-                samples.push((key, skipped));
-                (sampled, skipped, seen) = (sampled + skipped, bytes, seen + bytes);
-            }
-            input.advise(Advice::Normal);
-        }
-        samples.sort_unstable();
-        let (mut inner, mut passed, mut last_cut) = (Vec::new(), 0, 0);
-        for (key, bytes) in samples {
-            passed += bytes;
-            if passed >= limit && seen > reach {
-                return Ok(Self { inner, end: Some(key), bytes: passed });
-            }
-            if passed - last_cut >= piece {
-                inner.push(key);
-                last_cut = passed;
-            }
-        }
-        Ok(Self { inner, end: None, bytes: seen })
     }
 }

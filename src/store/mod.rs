@@ -25,6 +25,7 @@
 
 mod commit;
 mod cursor;
+mod cuts;
 mod flush;
 pub(crate) mod format;
 mod keys;
@@ -38,6 +39,7 @@ mod merge_policy;
 pub(crate) mod model;
 mod open;
 mod overlay;
+mod positions;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod sample;
 mod savepoint;
@@ -58,6 +60,7 @@ use std::sync::atomic::AtomicBool;
 
 use cursor::{Cursor, Layer};
 pub use cursor::{Direction, Range};
+pub(crate) use cuts::{ALL_KEYS, KeyRange, range_between};
 pub(crate) use keys::{Key, Keys, Seed};
 pub(crate) use layers::{Layers, Sweeper};
 use log::LogWriter;
@@ -65,6 +68,7 @@ use manifest::{Directory, Listing, Manifest};
 use merge::FailureHandler;
 pub use open::Builder;
 use overlay::CAPACITY;
+pub(crate) use positions::Positions;
 pub use savepoint::Savepoint;
 use savepoint::UndoLog;
 pub(crate) use segment::{Allowance, PieceBuffers, Section, Segment, SegmentWriter};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::keys::Key;
 use super::segment::PieceBuffers;
-use super::{CacheId, Layers, Store};
+use super::{ALL_KEYS, CacheId, Layers, Store, range_between};
 use crate::error::Result;
 
 /// A cache as it was last published.
@@ -50,9 +50,12 @@ impl Store {
     ) -> Result<()> {
         let go_on = &self.go_on_committing();
         let writer = self.own_segment_writer(from.records().abs_diff(to.records()))?;
-        writer.workers(go_on).for_each(0..1, |ticket, _: usize, buffers: &mut PieceBuffers| {
+        let cuts = to.diff_cuts(from, writer.piece_bytes() / 2, go_on)?;
+        writer.workers(go_on).for_each(0..cuts.len() + 1, |ticket, piece: usize, buffers: &mut PieceBuffers| {
             let mut out = writer.piece(ticket, buffers);
-            to.diff(from, |key, _, value| go_on().and_then(|()| out.add(key, value)))?;
+            to.diff(from, range_between(&cuts, piece, ALL_KEYS), |key, _, value| {
+                go_on().and_then(|()| out.add(key, value))
+            })?;
             out.finish().map(drop)
         })?;
         self.replace(name, definition, writer.finish(&[], go_on)?);

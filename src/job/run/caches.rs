@@ -1,5 +1,7 @@
 //! Gives a run its caches, as the life cycle of caches decides, and tells whether a resume finds them unchanged.
 
+use std::sync::Arc;
+
 use super::bookmark::{Bookmark, LookupState};
 use super::{Context, build, refresh};
 use crate::cache::{Action, Definition, Refresh, Stored, has_fallback_caches, remove_fallback_caches, stored_name};
@@ -8,7 +10,7 @@ use crate::job::file::{Lookup, Place};
 use crate::job::plan::caches::{Decision, decide, request, source_content};
 use crate::job::plan::{JobPlan, LookupPlan, Rows};
 use crate::lookup::{Counts, Plan, named_keys};
-use crate::store::Store;
+use crate::store::{Layers, Store};
 use crate::value::Timestamp;
 
 pub(super) const AT_START: &str = ".start.";
@@ -16,6 +18,11 @@ pub(super) const AT_START: &str = ".start.";
 /// The name of the hidden cache that holds a dynamic one as it was at the run's start.
 pub(super) fn at_start(plan: &Plan) -> String {
     format!("{AT_START}{}", stored_name(plan.name()))
+}
+
+/// `None` unless the run needs that cache. A run that began in format 1 has it only for a `changes` output.
+pub(super) fn layers_at_start(store: &Store, plan: &Plan) -> Result<Option<Arc<Layers>>> {
+    store.find(&at_start(plan)).map(|start| store.layers(start).cloned()).transpose()
 }
 
 /// Gives the store's working version the caches that the run needs.
@@ -49,7 +56,7 @@ pub(super) fn prepare(
     for (nth, LookupPlan { plan, .. }) in job.lookups.iter().enumerate().filter(|(_, it)| it.plan.dynamic.is_some()) {
         let has_changes =
             job.outputs.iter().any(|output| matches!(output.rows, Rows::Changes(lookup, _) if lookup == nth));
-        if has_changes || file.keep_runs > 0 {
+        if has_changes || plan.deletes_missing() || file.keep_runs > 0 {
             let cache = store.cache(&stored_name(plan.name()));
             store.alias(cache, &at_start(plan));
         }

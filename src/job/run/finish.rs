@@ -3,15 +3,14 @@
 use super::bookmark::Phase;
 use super::paths::locate;
 use super::{Run, caches, checkpoint, guard, history, output, remote, variables};
-use crate::cache::{Definition, Tally, changes, scan, stored_name};
+use crate::cache::{Definition, Tally};
 use crate::disk::{Fingerprint, Workers, resolve};
 use crate::error::Result;
 use crate::job::Stage;
 use crate::job::file::{Refresh, Target};
-use crate::job::plan::{LookupPlan, Rows, change_key};
+use crate::job::plan::Rows;
 use crate::lookup::{MissingKeys, named_keys};
-use crate::table::{Encoded, content_hash};
-use crate::value::Datum;
+use crate::table::content_hash;
 
 impl Run<'_> {
     pub(super) fn finish(&mut self, files_read: &[Fingerprint], resumed_at_row: u64) -> Result<()> {
@@ -72,7 +71,9 @@ impl Run<'_> {
         let workers = Workers { threads: context.resources.threads, go_on: &|| context.job.go_on() };
         let memory = context.resources.build_memory() / snapshots.len().max(1);
         let find = |&lookup: &usize| {
-            Ok((lookup, MissingKeys::find(&plan.lookups[lookup].plan, store, bookmark.started(), memory, workers)?))
+            let plan = &plan.lookups[lookup].plan;
+            let at_start = caches::layers_at_start(store, plan)?;
+            Ok((lookup, MissingKeys::find(plan, store, at_start.as_deref(), bookmark.started(), memory, workers)?))
         };
         let missing = snapshots.iter().map(find).collect::<Result<Vec<_>>>()?;
         if bookmark.phase == Phase::Loading {
@@ -87,49 +88,6 @@ impl Run<'_> {
             })?;
         }
         Ok(())
-    }
-
-    /// Writes what an output lacks: its header if it has no rows, and the rows of a cache.
-    fn end_output(&mut self, nth: usize) -> Result<()> {
-        let Self { context, store, plan, bookmark, stages } = self;
-        let started = bookmark.started();
-        let (output, stage, state) = (&plan.outputs[nth], &mut stages.outputs[nth], &mut bookmark.outputs[nth]);
-        let mut encoded = Encoded::new(&output.encoding, store.scratch().spool(usize::MAX));
-        let mut write = |encoded: &mut Encoded| stage.take(state, encoded);
-        let push = &mut |row: &[Datum<'_>]| {
-            if let Some(scope) = output.scope() {
-                scope.check_row(|column| row[column]).map_err(|error| error.at(&context.file.outputs[nth].name))?;
-            }
-            encoded.push(row.iter().copied())?;
-            if encoded.is_full() { write(&mut encoded).and_then(|()| context.job.go_on()) } else { Ok(()) }
-        };
-        match &output.rows {
-            Rows::Input { .. } => {}
-            Rows::Cache(lookup, view) => {
-                let planned @ LookupPlan { plan, .. } = &plan.lookups[*lookup];
-                let (layers, mut viewer) = (remote::layers_of(store, planned)?, view.viewer(&plan.codec, started));
-                let rows = crate::cache::Rows::Settled(&layers);
-                scan(&plan.codec, rows, &[], &mut |row| viewer.pass(None, Some(row), push).map(|()| true))?;
-            }
-            Rows::Changes(lookup, view) => {
-                let plan = &plan.lookups[*lookup].plan;
-                let (start, now) = (store.cache(&caches::at_start(plan)), store.cache(&stored_name(plan.name())));
-                let (start, now, mut viewer) =
-                    (store.layers(start)?, store.layers(now)?, view.viewer(&plan.codec, started));
-                changes(&plan.codec, start, now, &mut |old, new| {
-                    viewer.pass(old, new, &mut |row| {
-                        if let (Some(destination), Some(update)) = (&output.destination, old.zip(new))
-                            && row[0] == Datum::String(b"update")
-                        {
-                            change_key::check_update(destination, plan, view, update)?;
-                        }
-                        push(row)
-                    })
-                })?;
-            }
-        }
-        write(&mut encoded)?;
-        stage.settle(state)
     }
 
     /// Notes how far each sequence has got, and that a source which the run itself replaces is nobody else's change.

@@ -13,7 +13,7 @@ use crate::job::history::{self, Outcome, Record};
 use crate::job::plan::{JobPlan, LookupPlan, Rows, View};
 use crate::job::undo::kept::{self, BlockWriter, Kept, KeptCache, KeptTable, Step};
 use crate::lookup::Caching;
-use crate::store::{CacheId, Published, Store};
+use crate::store::{ALL_KEYS, CacheId, Published, Store};
 use crate::table::database::{Destination, Section, Way, Written};
 use crate::table::row_file;
 use crate::value::{Datum, row, same_name};
@@ -206,7 +206,7 @@ impl Keeper<'_> {
             sections[section as usize].push(store, columns.iter().map(|&at| row[at + 1]))
         };
         let mut viewer = view.viewer(&plan.codec, self.run.started());
-        changes(&plan.codec, &start, &now, &mut |old, new| {
+        changes(&plan.codec, &start, &now, ALL_KEYS, &mut |old, new| {
             go_on()?;
             let mut is_update = false;
             viewer.pass(old, new, &mut |row| {

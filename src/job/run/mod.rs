@@ -2,6 +2,7 @@
 
 mod bookmark;
 mod build;
+mod cache_rows;
 mod caches;
 mod checkpoint;
 mod dry;

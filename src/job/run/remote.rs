@@ -47,6 +47,9 @@ pub(super) fn backed_lookups(
             backing.cache = store.find(&stored_name(plan.name()));
             backing.named = store.find(&named_keys(plan));
         }
+        if plan.deletes_missing() {
+            backing.at_start = super::caches::layers_at_start(store, plan)?;
+        }
         if let Some(session) = session(planned, &lookup.source.place)? {
             let sequence =
                 backing.cache.filter(|_| context.job.dry_run).map(|it| Tally::read(store, it)).transpose()?;

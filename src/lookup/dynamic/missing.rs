@@ -1,17 +1,19 @@
 //! `delete_missing`: at the end of a run, deletes the keys that no row [named](super::named).
 //!
-//! The named keys are sorted into pieces. Each thread takes a piece, and reads the cache over the same range of keys.
+//! Such a key is as it was at the run's start. So each thread takes a *window* of the files that the cache had then,
+//! marks the named rows in it, and reads it for the others. If the marks of the whole cache do not fit in memory, there
+//! are more windows than threads.
 
 use std::collections::BTreeSet;
-use std::ops::Bound;
 use std::sync::Mutex;
 
-use super::named::{gather_keys, latest_time};
+use super::marks::Marks;
+use super::named::{NamedRows, latest_time};
 use super::versions::{is_before, later, mark};
 use crate::batch::{Frame, Workspace};
-use crate::cache::{Cell, DynamicWriter, LAST, OwnedRecord, Presence, Record, Tally, stored_name};
-use crate::disk::sort::{Merge, PIECE_BYTES, Piece, Sorter};
-use crate::disk::{Workers, lock, record};
+use crate::cache::{Cell, DynamicWriter, LAST, OwnedRecord, Presence, Record, stored_name};
+use crate::disk::sort::{Merge, Sorter};
+use crate::disk::{GoOn, Workers, lock};
 use crate::error::{Error, Result};
 use crate::expr::Evaluator;
 use crate::lookup::{Counts, Plan};
@@ -21,6 +23,9 @@ use crate::value::{Arena, Datum, Timestamp, Value};
 /// How many keys a warning names.
 const LISTED: usize = 3;
 
+/// A narrower window is not worth a thread.
+const LEAST_WINDOW: u64 = 1 << 20;
+
 /// The keys that one cache has and that no row named.
 pub(crate) struct MissingKeys<'p> {
     plan: &'p Plan,
@@ -28,6 +33,8 @@ pub(crate) struct MissingKeys<'p> {
     /// When their versions end, in a history with dates.
     time: Value,
     found: Findings,
+    /// Whether the keys were counted as the run found them, or else as it has left them.
+    is_counted_at_start: bool,
     memory: usize,
     /// What the user should be told before the keys are deleted.
     pub warnings: Vec<String>,
@@ -56,6 +63,10 @@ struct Examples {
 impl Examples {
     fn add(&mut self, key: &[u8]) {
         self.count += 1;
+        self.list(key);
+    }
+
+    fn list(&mut self, key: &[u8]) {
         if self.keys.insert(key.to_vec()) && self.keys.len() > LISTED {
             self.keys.pop_last();
         }
@@ -74,10 +85,13 @@ impl Examples {
 }
 
 impl<'p> MissingKeys<'p> {
+    /// `at_start` is the cache as the run found it, unless the run began in format 1 and has noted no positions.
+    ///
     /// The store must be flushed, so that its segments hold all. The result keeps an eighth of `memory`.
     pub fn find(
         plan: &'p Plan,
         store: &Store,
+        at_start: Option<&Layers>,
         started: Timestamp,
         memory: usize,
         workers: Workers<'_>,
@@ -87,24 +101,31 @@ impl<'p> MissingKeys<'p> {
         let records = store.sorter(memory / 16);
         let (repeats, timeless) = Default::default();
         let found = Mutex::new(Findings { present: 0, missing: 0, records, repeats, timeless });
-        let piece_bytes = (memory / 32 / workers.threads).clamp(1, PIECE_BYTES);
-        gather_keys(plan, store, memory / 4 * 3, workers)?.for_each_piece(
-            piece_bytes,
-            workers,
-            |ticket, named, arena| {
-                Survey { plan, rows, time: time.datum(), found: &found }.compare(named, ticket.number == 0, arena)
-            },
-        )?;
+        let base = at_start.unwrap_or(rows);
+        let named = NamedRows::find(plan, store, base, memory, workers, |key| lock(&found).repeats.add(key))?;
+        let survey = Survey { plan, base, rows, time: time.datum(), found: &found, go_on: workers.go_on };
+        let spacing = plan.codec.shortest_record();
+        let widest = Marks::widest_window(memory / 4 * 3 / workers.threads, spacing).max(1);
+        let width = base.bytes().div_ceil(workers.threads as u64).max(LEAST_WINDOW).min(widest);
+        workers.for_each(0..base.bytes().div_ceil(width) as usize, |_, nth: usize, (): &mut ()| {
+            let window = nth as u64 * width..base.bytes().min((nth as u64 + 1) * width);
+            let mut marks = Marks::new(window, spacing);
+            named.mark(&mut marks)?;
+            survey.read_window(&marks)
+        })?;
         let found = found.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner);
         let warnings = found.warnings(plan, rows)?;
-        Ok(Self { plan, cache, time, found, memory: memory / 16, warnings })
+        Ok(Self { plan, cache, time, found, is_counted_at_start: at_start.is_some(), memory: memory / 16, warnings })
     }
 
     /// Fails if too many keys would go. `counts` are those of the run.
     pub fn check_share(&self, counts: &Counts) -> Result<()> {
         let Some(most) = max_delete_share(self.plan) else { return Ok(()) };
         let Findings { present, missing, .. } = self.found;
-        let before = (present + counts.deleted).saturating_sub(counts.inserted).max(missing);
+        let before = match self.is_counted_at_start {
+            true => present,
+            false => (present + counts.deleted).saturating_sub(counts.inserted).max(missing),
+        };
         if missing == 0 || missing as f64 / before as f64 <= most {
             return Ok(());
         }
@@ -174,57 +195,55 @@ fn closing_value<'a>(plan: &Plan, open: Record<'a>, time: Datum<'a>, arena: &'a 
     Err(Error::data(message).with_hint("set `deleted_at` in `history` to the time of the snapshot, such as $$day"))
 }
 
-/// What the threads share while they compare the named keys with the cache.
+/// What the threads share while they read the cache for rows without a mark.
 struct Survey<'a> {
     plan: &'a Plan,
+    /// The version of the cache that the positions are in, and the latest one.
+    base: &'a Layers,
     rows: &'a Layers,
     time: Datum<'a>,
     found: &'a Mutex<Findings>,
+    go_on: GoOn<'a>,
 }
 
 impl Survey<'_> {
-    /// Reads the cache from the first key of a piece up to the first key of the next one.
-    fn compare(&self, piece: Piece<'_>, is_first: bool, arena: &mut Arena) -> Result<()> {
-        // The keys are scattered, and in the processor's cache only until the scan has pushed them out. The first key of
-        // the next piece comes too, since it may repeat the last of this one.
-        let (mut bytes, mut ends) = (Vec::new(), Vec::with_capacity(piece.len() + 1));
-        for (key, _) in (0..=piece.len()).map_while(|nth| piece.get(nth)) {
-            bytes.extend_from_slice(key);
-            ends.push(bytes.len() as u32);
-        }
-        let keys =
-            || ends.iter().scan(0, |start, &end| Some(&bytes[std::mem::replace(start, end as usize)..end as usize]));
-        for (key, _) in keys().zip(keys().skip(1)).filter(|(key, next)| record::same(key, next)) {
-            lock(self.found).repeats.add(key);
-        }
-        let (mut later, key_at) = (keys(), |nth: usize| piece.get(nth).map(|(key, _)| key));
-        let (start, end, mut named) = (key_at(0).filter(|_| !is_first), key_at(piece.len()), later.next());
-        let lower = start.map_or(Bound::Excluded(Tally::KEY), Bound::Included);
-        let mut rows = self.rows.cursor(lower, end.map_or(Bound::Unbounded, Bound::Excluded), false)?;
-        let (mut presence, mut present) = (Presence::new(&self.plan.codec), 0);
+    fn read_window(&self, marks: &Marks) -> Result<()> {
+        const RECORDS_BETWEEN_CHECKS: u64 = 4096;
+        let (mut presence, mut present, mut arena) = (Presence::new(&self.plan.codec), 0, Arena::new());
         let counts_named = max_delete_share(self.plan).is_some();
-        while let Some((key, value)) = rows.next()? {
-            if key.last() != Some(&LAST) {
-                continue;
-            }
-            let mut is_named = false;
-            while !is_named && let Some(own) = named {
-                is_named = record::same(own, key);
-                if !is_named && record::compare(own, key).is_gt() {
-                    break;
+        for records in self.base.records_around(marks.window().clone()) {
+            let (mut records, mut base, mut rows, mut read) = (records?, self.base.sweep()?, self.rows.sweep()?, 0_u64);
+            while let Some((position, key, value)) = records.next()? {
+                read += 1;
+                if read.is_multiple_of(RECORDS_BETWEEN_CHECKS) {
+                    (self.go_on)()?;
                 }
-                named = later.next();
-            }
-            if is_named && !counts_named || !presence.holds_for(Record { key, value })? {
-                continue;
-            }
-            present += 1;
-            if !is_named {
-                arena.reset();
-                self.note_missing(Record { key, value }, arena)?;
+                let Some(times) = (key.last() == Some(&LAST)).then(|| marks.times_named(position)).flatten() else {
+                    continue;
+                };
+                if times > 1 {
+                    lock(self.found).repeats.list(key);
+                }
+                if times > 0 {
+                    present += u64::from(counts_named && presence.holds_for(Record { key, value })?);
+                } else if presence.holds_for(Record { key, value })?
+                    // Otherwise a newer segment hides it.
+                    && base.get(key)?.is_some_and(|newest| std::ptr::eq(newest, value))
+                {
+                    present += 1;
+                    // A run that has crashed may have deleted it already.
+                    if let Some(value) = rows.get(key)?
+                        && presence.holds_for(Record { key, value })?
+                    {
+                        arena.reset();
+                        self.note_missing(Record { key, value }, &arena)?;
+                    }
+                }
             }
         }
-        lock(self.found).present += present;
+        let mut found = lock(self.found);
+        found.present += present;
+        found.repeats.count += marks.repeats;
         Ok(())
     }
 

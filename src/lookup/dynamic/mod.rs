@@ -5,6 +5,7 @@
 //! 2. [`Prepared::apply`] has the batch's turn at the store, and applies the [`rules`] to one row after the other.
 //! 3. [`Applied::fill`] decodes the rows that the lookup returns, on any thread again.
 
+mod marks;
 mod missing;
 mod named;
 mod row_type;
@@ -46,7 +47,7 @@ pub(super) struct Prepared<'a> {
     times: Vector<'a>,
     latest_time: Datum<'a>,
     /// In a snapshot, the keys as they are noted.
-    named_keys: Vec<u8>,
+    named_keys: named::Lists,
     /// For each assignment, the new values, unless each must be computed when a row needs it.
     assigned: Vec<Option<Assigned<'a>>>,
     /// What these segments hold for each key, and whether the probe would leave that as it is.
@@ -90,7 +91,6 @@ impl<'a> Pass<'a> {
         let times = evaluate(rules.history.as_ref().and_then(|history| history.at.as_ref()))?;
         let latest_time = times.map_or(Datum::Null, |times| versions::latest(&times, self.arena()));
         let times = times.unwrap_or(Vector::null(probes.len()));
-        let named_keys = if plan.deletes_missing() { named::list_of(&keys.keys) } else { Vec::new() };
         let row_types = row_types.map_or(Ok(Vec::new()), |types| RowType::of_each(&types, probes.origins, plan))?;
 
         // A value that fails for some row is not an error yet, since that row may not need it.
@@ -106,6 +106,10 @@ impl<'a> Pass<'a> {
         };
         let assigned = rules.assignments.iter().map(in_advance).collect::<Result<_, _>>()?;
         let in_segments = self.get_many(lookup, layers, &keys, probes.origins)?;
+        let named_keys = plan.deletes_missing().then(|| {
+            let positions = step.backing.at_start.as_ref().map(|start| start.positions_for(layers));
+            named::Lists::new(&keys.keys, &in_segments, &positions.unwrap_or_default())
+        });
         let mut prepared = Prepared {
             pass: *self,
             lookup,
@@ -116,7 +120,7 @@ impl<'a> Pass<'a> {
             row_types,
             times,
             latest_time,
-            named_keys,
+            named_keys: named_keys.unwrap_or_default(),
             assigned,
             layers,
             in_segments,
@@ -164,7 +168,7 @@ impl<'a> Prepared<'a> {
         }
         updater.writer.save_tally()?;
         if let Some(named) = step.backing.named {
-            named::note_keys(store, named, &self.named_keys)?;
+            self.named_keys.note(store, named)?;
             named::note_time(store, named, &step.plan, self.latest_time)?;
         }
         Ok(Applied { prepared: self, returned, matched, changes })

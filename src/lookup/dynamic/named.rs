@@ -1,21 +1,27 @@
 //! What the rows of a run have told a dynamic lookup: the highest `at`, and in a snapshot the keys that they named.
 //!
 //! It is a hidden cache, so it is checkpointed and rolled back with the rest. Keys are only appended, a frame's worth
-//! at a time, and are sorted once at the end of the run. `docs/format.md` describes the records.
+//! at a time. A key that the cache had at the run's start is noted as the position of its record there, if the probe has
+//! found that record. Positions need no sorting. `docs/format.md` describes the records.
 
 use std::ops::Bound;
+use std::sync::Mutex;
 
+use super::marks::Marks;
 use super::versions::is_before;
 use crate::cache::{Cell, stored_name};
-use crate::disk::sort::Gathered;
-use crate::disk::{Workers, in_parallel, lock};
+use crate::disk::sort::{Gathered, PIECE_BYTES};
+use crate::disk::{Spool, Workers, in_parallel, lock, record};
 use crate::error::Result;
 use crate::lookup::Plan;
-use crate::store::{CacheId, Key, Keys, Store};
+use crate::store::{CacheId, Key, Keys, Layers, Positions, Store};
 use crate::value::{Arena, Datum, Value, varint};
 
 const LATEST: &[u8] = &[];
 const LIST_COUNT: &[u8] = &[0];
+/// The last byte in the key of each kind of list. That of a row's key is never one of these.
+const OF_KEYS: u8 = 0;
+const OF_POSITIONS: u8 = 1;
 
 /// The name of a lookup's hidden cache.
 pub(crate) fn named_keys(plan: &Plan) -> String {
@@ -44,38 +50,139 @@ pub(super) fn note_time(store: &mut Store, named: CacheId, plan: &Plan, at: Datu
     store.write(named, Key::new(LATEST, store.seed()), Some(Cell::new(at, &mut Vec::new(), &arena).bytes()))
 }
 
-/// The keys of a frame as one value, for [`note_keys`].
-pub(super) fn list_of(keys: &Keys) -> Vec<u8> {
-    let mut list = Vec::with_capacity(8 * keys.len());
-    for key in (0..keys.len()).map(|nth| keys.bytes(nth)) {
-        varint::write(key.len() as u64, &mut list);
-        list.extend_from_slice(key);
+/// The keys of a frame, as the values of two records.
+#[derive(Default)]
+pub(super) struct Lists {
+    keys: Vec<u8>,
+    positions: Vec<u8>,
+}
+
+impl Lists {
+    /// `found` has what the segments hold for each key.
+    pub fn new(keys: &Keys, found: &[Option<&[u8]>], positions: &Positions) -> Self {
+        let (mut known, mut others) = (Vec::with_capacity(found.len()), Vec::new());
+        for (nth, value) in found.iter().enumerate() {
+            if let Some(position) = value.and_then(|value| positions.of(value)) {
+                known.push(position);
+            } else {
+                varint::write(keys.bytes(nth).len() as u64, &mut others);
+                others.extend_from_slice(keys.bytes(nth));
+            }
+        }
+        Self { keys: others, positions: pack(&known) }
+    }
+
+    pub fn note(&self, store: &mut Store, named: CacheId) -> Result<()> {
+        if self.keys.is_empty() && self.positions.is_empty() {
+            return Ok(());
+        }
+        let count =
+            store.get(named, LIST_COUNT)?.and_then(<[u8]>::first_chunk).map_or(0, |count| u64::from_be_bytes(*count));
+        for (kind, list) in [(OF_KEYS, &self.keys), (OF_POSITIONS, &self.positions)] {
+            if !list.is_empty() {
+                store.put(named, &[&count.to_be_bytes()[..], &[kind]].concat(), list)?;
+            }
+        }
+        store.put(named, LIST_COUNT, &(count + 1).to_be_bytes())
+    }
+}
+
+/// How many bytes the distances take that go up to `span`.
+fn width_for(span: u64) -> usize {
+    span.max(1).ilog2() as usize / 8 + 1
+}
+
+/// The lowest position, how far the highest is above it, and then how far each is, in as few bytes as will do.
+fn pack(positions: &[u64]) -> Vec<u8> {
+    let Some((lowest, highest)) = positions.iter().min().zip(positions.iter().max()) else { return Vec::new() };
+    let (width, mut list) = (width_for(highest - lowest), Vec::with_capacity(8 * (positions.len() + 3)));
+    list.extend([*lowest, highest - lowest].map(u64::to_le_bytes).as_flattened());
+    for position in positions {
+        list.extend_from_slice(&(position - lowest).to_le_bytes());
+        list.truncate(list.len() - (8 - width));
     }
     list
 }
 
-pub(super) fn note_keys(store: &mut Store, named: CacheId, list: &[u8]) -> Result<()> {
-    if list.is_empty() {
-        return Ok(());
+/// Marks the positions of a list that [`pack`] has made. `None` if it is no such list.
+fn mark_packed(list: &[u8], marks: &mut Marks) -> Option<()> {
+    let (lowest, rest) = list.split_first_chunk().map(|(lowest, rest)| (u64::from_le_bytes(*lowest), rest))?;
+    let span = u64::from_le_bytes(*rest.first_chunk()?);
+    if lowest < marks.window().end && marks.window().start <= lowest.checked_add(span)? {
+        // Each distance is read as the high end of a word. The bytes before the first one are those of `span`.
+        let width = width_for(span);
+        let words = rest.array_windows().skip(width).step_by(width);
+        marks.add(words.map(|word| lowest.wrapping_add(u64::from_le_bytes(*word) >> (64 - 8 * width))));
     }
-    let count =
-        store.get(named, LIST_COUNT)?.and_then(<[u8]>::first_chunk).map_or(0, |count| u64::from_be_bytes(*count));
-    store.put(named, &[&count.to_be_bytes()[..], &[0]].concat(), list)?;
-    store.put(named, LIST_COUNT, &(count + 1).to_be_bytes())
+    Some(())
 }
 
-/// The key of every row, as often as it was named. The store must be flushed.
-pub(super) fn gather_keys(plan: &Plan, store: &Store, memory: usize, workers: Workers<'_>) -> Result<Gathered> {
-    let named = store.find(&named_keys(plan)).ok_or_else(|| plan.codec.damaged())?;
-    let records =
-        std::sync::Mutex::new(store.layers(named)?.cursor(Bound::Excluded(LATEST), Bound::Unbounded, false)?);
+/// The positions of all the rows that a run has named.
+pub(super) struct NamedRows<'a> {
+    plan: &'a Plan,
+    lists: &'a Layers,
+    /// The positions of the rows that were noted by their keys.
+    searched: Spool,
+}
+
+impl<'a> NamedRows<'a> {
+    /// Searches `rows` for the keys that were noted as such. `on_repeat` gets such a key each time that it comes again.
+    /// The store must be flushed. The result keeps a sixteenth of `memory`.
+    pub fn find(
+        plan: &'a Plan,
+        store: &'a Store,
+        rows: &Layers,
+        memory: usize,
+        workers: Workers<'_>,
+        on_repeat: impl Fn(&[u8]) + Sync,
+    ) -> Result<Self> {
+        let lists = store.layers(store.find(&named_keys(plan)).ok_or_else(|| plan.codec.damaged())?)?;
+        let (positions, searched) = (rows.positions_for(rows), Mutex::new(store.scratch().spool(memory / 16)));
+        let piece_bytes = (memory / 32 / workers.threads).clamp(1, PIECE_BYTES);
+        let keys = gather_keys(plan, store, lists, memory / 4 * 3, workers)?;
+        keys.for_each_piece(piece_bytes, workers, |_, piece, found: &mut Vec<u8>| {
+            let mut rows = rows.sweep()?;
+            found.clear();
+            for (nth, (key, _)) in piece.entries().enumerate() {
+                if piece.get(nth + 1).is_some_and(|(next, _)| record::same(key, next)) {
+                    on_repeat(key);
+                } else if let Some(position) = rows.get(key)?.and_then(|value| positions.of(value)) {
+                    found.extend(position.to_le_bytes());
+                }
+            }
+            lock(&searched).append(found)
+        })?;
+        Ok(Self { plan, lists, searched: searched.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner) })
+    }
+
+    pub fn mark(&self, marks: &mut Marks) -> Result<()> {
+        /// So many positions are marked at a time.
+        const FEW: usize = 1024;
+        let mut records = self.lists.cursor(Bound::Excluded(LIST_COUNT), Bound::Unbounded, false)?;
+        while let Some((key, list)) = records.next()? {
+            if key.last() == Some(&OF_POSITIONS) {
+                mark_packed(list, marks).ok_or_else(|| self.plan.codec.damaged())?;
+            }
+        }
+        self.searched.for_each_block(|block| {
+            for words in block.as_chunks().0.chunks(FEW) {
+                marks.add(words.iter().copied().map(u64::from_le_bytes));
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Every key that was noted as such, as often as it was.
+fn gather_keys(plan: &Plan, store: &Store, lists: &Layers, memory: usize, workers: Workers<'_>) -> Result<Gathered> {
+    let records = Mutex::new(lists.cursor(Bound::Excluded(LATEST), Bound::Unbounded, false)?);
     let gather = || {
         let mut sorter = store.sorter(memory / 4 * 3 / workers.threads);
         loop {
             let record = lock(&records).next()?;
             let mut list = match record {
                 None => return Ok(sorter),
-                Some((LIST_COUNT, _)) => continue,
+                Some((LIST_COUNT | [.., OF_POSITIONS], _)) => continue,
                 // A run that format version 1 has left unfinished has a record for each key.
                 Some((key, [])) => sorter.push(key, &[]).map(|()| &[][..])?,
                 Some((_, list)) => list,

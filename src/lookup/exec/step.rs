@@ -21,6 +21,8 @@ pub(crate) struct Backing {
     pub cache: Option<CacheId>,
     /// In a job, the hidden cache of the keys and the times that rows have named.
     pub named: Option<CacheId>,
+    /// In a snapshot, the cache as the run found it.
+    pub at_start: Option<Arc<Layers>>,
     /// The database of an uncached or a synchronized lookup.
     pub remote: Option<Arc<dyn Remote>>,
     /// The segments of the cache of each fallback condition.

@@ -40,6 +40,22 @@ impl<'a> SegmentCursor<'a> {
         Ok(cursor)
     }
 
+    /// A cursor over all records that have a byte in this part of the file, and over some of their neighbours.
+    pub fn around(segment: &'a Segment, bytes: Range<u64>) -> Result<Self> {
+        let mut cursor = Self::new(segment, Bound::Unbounded, Bound::Unbounded)?;
+        let count = cursor.restarts.words.len();
+        let restarts_before =
+            |offset| partition_point(0..count, |restart| Ok(cursor.restarts.u64_at(restart)? < offset));
+        let (first, end) = (restarts_before(bytes.start)?, restarts_before(bytes.end)?);
+        if first > 0 {
+            cursor.left.start = cursor.restart_address(first - 1)?;
+        }
+        if end < count {
+            cursor.left.end = cursor.restart_address(end)?;
+        }
+        Ok(cursor)
+    }
+
     #[inline]
     fn restart_address(&self, restart: usize) -> Result<usize> {
         Ok(self.restarts.u64_at(restart)? as usize)

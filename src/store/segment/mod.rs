@@ -126,6 +126,12 @@ impl Segment {
         self.footer.records
     }
 
+    /// The addresses in memory at which its file is mapped.
+    pub(super) fn mapped(&self) -> Range<usize> {
+        let bytes = self.blocks.map.as_ptr_range();
+        bytes.start.addr()..bytes.end.addr()
+    }
+
     /// The record at an address, and the address of the next.
     #[inline(always)]
     fn entry_at(&self, address: usize) -> Result<(Entry<'_>, usize)> {

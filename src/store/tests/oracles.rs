@@ -121,10 +121,13 @@ proptest! {
             let (earlier, earlier_rows) = &versions[nth.saturating_sub(1 + stride % 3)];
             let pairs = all.iter().map(|key| (key.clone(), earlier_rows.get(key).cloned(), rows.get(key).cloned()));
             let mut found = Vec::new();
-            layers.diff(earlier, |key, before, after| {
-                found.push((key.to_vec(), before.map(<[u8]>::to_vec), after.map(<[u8]>::to_vec)));
-                Ok(())
-            })?;
+            let cuts = layers.diff_cuts(earlier, 256 * stride, &|| Ok(()))?;
+            for piece in 0..=cuts.len() {
+                layers.diff(earlier, crate::store::range_between(&cuts, piece, crate::store::ALL_KEYS), |key, before, after| {
+                    found.push((key.to_vec(), before.map(<[u8]>::to_vec), after.map(<[u8]>::to_vec)));
+                    Ok(())
+                })?;
+            }
             prop_assert_eq!(found, Vec::from_iter(pairs.filter(|(_, before, after)| before != after)));
         }
     }

@@ -81,7 +81,7 @@ fn read_published(sample: &Sample) -> Result<()> {
     let snapshot = sample.snapshot()?;
     let _ = snapshot.verify();
     let (rows, other) = (snapshot.layers(snapshot.cache("rows")?)?, snapshot.layers(snapshot.cache("other")?)?);
-    let _ = rows.diff(other, |_, _, _| Ok(()));
+    let _ = rows.diff(other, crate::store::ALL_KEYS, |_, _, _| Ok(()));
     let mut sweeper = rows.sweep()?;
     (0..=sample.keys).step_by(7).try_for_each(|key| sweeper.get(&[key]).map(drop))
 }
