@@ -36,23 +36,59 @@ pub(crate) fn changes(
     range: KeyRange<'_>,
     each: EachChange<'_>,
 ) -> Result<()> {
-    let (mut arena, mut merged_group) = (Arena::new(), None);
+    /// So many of a group's differences are kept in hand, which spares the probes for them.
+    const KEPT: usize = 8;
+    let (mut arena, mut group, mut differences) = (Arena::new(), &[][..], Vec::new());
     after.diff(before, range, |key, old, new| {
-        // No group's key is the start of another's.
-        if key == Tally::KEY || merged_group.is_some_and(|merged| key.starts_with(merged)) {
+        if key == Tally::KEY {
             return Ok(());
         }
-        arena.reset();
-        let group = codec.group_of(key, &arena)?;
-        let mut suffix = &key[group.len()..];
-        if suffix == [LAST] {
-            return report(codec, group, old, new, &arena, each);
+        // No group's key is the start of another's.
+        if differences.is_empty() || !key.starts_with(group) {
+            report_group(codec, [before, after], group, &differences, &mut arena, each)?;
+            differences.clear();
+            arena.reset();
+            group = codec.group_of(key, &arena)?;
         }
-        let Some(Datum::Int(ordinal)) = key::read(&mut suffix, Type::Int, &arena) else { return Err(codec.damaged()) };
-        merged_group = Some(group);
-        let rows = |layers| GroupRows::new(layers, group, ordinal.cast_unsigned());
-        merge(codec, rows(before)?, rows(after)?, &mut arena, each)
-    })
+        if differences.len() < KEPT {
+            differences.push((key, [old, new]));
+        }
+        Ok(())
+    })?;
+    report_group(codec, [before, after], group, &differences, &mut arena, each)
+}
+
+/// A record's key, with its value before and after.
+type Difference<'a> = (&'a [u8], [Option<&'a [u8]>; 2]);
+
+/// `differences` are the first ones of the group, if it has any.
+fn report_group(
+    codec: &Codec,
+    versions: [&Layers; 2],
+    group: &[u8],
+    differences: &[Difference<'_>],
+    arena: &mut Arena,
+    each: EachChange<'_>,
+) -> Result<()> {
+    let Some(&(key, [old, new])) = differences.first() else { return Ok(()) };
+    let mut suffix = &key[group.len()..];
+    if suffix == [LAST] {
+        return report(codec, group, old, new, arena, each);
+    }
+    let Some(Datum::Int(ordinal)) = key::read(&mut suffix, Type::Int, arena) else { return Err(codec.damaged()) };
+    let rows = |side: usize| -> Result<_> {
+        let mut rows = GroupRows {
+            layers: versions[side],
+            group,
+            differences,
+            side,
+            ordinal: ordinal.cast_unsigned(),
+            newest: None,
+        };
+        rows.newest = rows.get(&[LAST])?;
+        Ok(rows)
+    };
+    merge(codec, rows(0)?, rows(1)?, arena, each)
 }
 
 fn merge(
@@ -104,24 +140,29 @@ fn report<'a>(
 struct GroupRows<'a> {
     layers: &'a Layers,
     group: &'a [u8],
+    /// Some records that need no probe, and which of their two values is that of `layers`.
+    differences: &'a [Difference<'a>],
+    side: usize,
     ordinal: u64,
     /// This is taken when it is given out.
     newest: Option<&'a [u8]>,
 }
 
 impl<'a> GroupRows<'a> {
-    fn new(layers: &'a Layers, group: &'a [u8], ordinal: u64) -> Result<Self> {
-        let newest = layers.get(Key::new(&[group, &[LAST]].concat(), layers.seed()))?;
-        Ok(Self { layers, group, ordinal, newest })
+    fn get(&self, suffix: &[u8]) -> Result<Option<&'a [u8]>> {
+        match self.differences.iter().find(|(key, _)| key[self.group.len()..] == *suffix) {
+            Some((_, values)) => Ok(values[self.side]),
+            None => self.layers.get(Key::new(&[self.group, suffix].concat(), self.layers.seed())),
+        }
     }
 
     fn next(&mut self, codec: &Codec) -> Result<Option<&'a [u8]>> {
         if self.newest.is_none_or(|newest| self.ordinal >= Record::earlier_rows(newest)) {
             return Ok(self.newest.take());
         }
-        let mut key = self.group.to_vec();
-        key::write_int(self.ordinal.cast_signed(), &mut key);
+        let mut suffix = Vec::new();
+        key::write_int(self.ordinal.cast_signed(), &mut suffix);
         self.ordinal += 1;
-        self.layers.get(Key::new(&key, self.layers.seed()))?.ok_or_else(|| codec.damaged()).map(Some)
+        self.get(&suffix)?.ok_or_else(|| codec.damaged()).map(Some)
     }
 }

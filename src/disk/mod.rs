@@ -32,7 +32,7 @@ use memmap2::Mmap;
 pub(crate) use memory::{HUGE_PAGE, Zeroed, reserve_within, use_huge_pages, zeros};
 pub(crate) use observer::{Observed, Observer};
 pub(crate) use pool::Background;
-pub(crate) use processor::{copy_short, prefetch, with_new_instructions};
+pub(crate) use processor::{copy_short, prefetch, same_short, with_new_instructions};
 pub(crate) use spool::{Scratch, Spool};
 pub(crate) use threads::{GoOn, InOrder, Interrupt, STACK, Shelf, Ticket, Workers, in_parallel, lock, lock_soon};
 pub(crate) use version::FileVersion;

@@ -44,8 +44,7 @@ pub(crate) fn prefetch<T>(items: &[T], index: usize) {
 pub(crate) fn copy_short(from: &[u8], to: &mut [u8]) {
     #[inline(always)]
     fn copy_pieces<const LEN: usize>(from: &[u8], to: &mut [u8]) {
-        let (last, middle) = (from.len() - LEN, from.len() / (2 * LEN) * LEN);
-        for at in [0, middle.min(last), last.saturating_sub(middle), last] {
+        for at in piece_starts::<LEN>(from.len()) {
             to[at..at + LEN].copy_from_slice(&from[at..at + LEN]);
         }
     }
@@ -55,5 +54,47 @@ pub(crate) fn copy_short(from: &[u8], to: &mut [u8]) {
         4..=16 => copy_pieces::<4>(from, to),
         17..=32 => copy_pieces::<16>(from, to),
         _ => to.copy_from_slice(from),
+    }
+}
+
+/// Compares the usual short strings likewise. `memcmp` reads past their ends, and so may wait for another cache line.
+#[inline(always)]
+pub(crate) fn same_short(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn same_pieces<const LEN: usize>(a: &[u8], b: &[u8]) -> bool {
+        piece_starts::<LEN>(a.len()).iter().fold(true, |same, &at| same & (a[at..at + LEN] == b[at..at + LEN]))
+    }
+    a.len() == b.len()
+        && match a.len() {
+            0 => true,
+            1..4 => same_pieces::<1>(a, b),
+            4..=16 => same_pieces::<4>(a, b),
+            17..=32 => same_pieces::<16>(a, b),
+            _ => a == b,
+        }
+}
+
+/// Where four pieces of `LEN` bytes start that cover a string of one to four times that length.
+#[inline(always)]
+fn piece_starts<const LEN: usize>(len: usize) -> [usize; 4] {
+    let (last, middle) = (len - LEN, len / (2 * LEN) * LEN);
+    [0, middle.min(last), last.saturating_sub(middle), last]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_strings_that_differ_in_any_one_byte_are_not_the_same() {
+        for len in 0..40 {
+            let text = Vec::from_iter(1..=len);
+            assert!(same_short(&text, &text.clone()) && !same_short(&text, &[&text[..], &[0]].concat()));
+            for at in 0..text.len() {
+                let mut other = text.clone();
+                other[at] = 0;
+                assert!(!same_short(&text, &other), "byte {at} of {len}");
+            }
+        }
     }
 }

@@ -89,8 +89,13 @@ impl Layers {
         Ok(found)
     }
 
-    /// Answers the keys whose numbers are in `open`.
+    /// Answers the keys whose numbers are in `open`. `found` must have `None` for them.
     pub fn get_some<'a>(&'a self, keys: &Keys, open: Vec<u32>, found: &mut [Option<&'a [u8]>]) -> Result<()> {
+        self.get_each(keys, open, &mut |nth, value| found[nth] = Some(value))
+    }
+
+    /// Gives `found` the number and the value of each key in `open` that has one, in no order.
+    pub fn get_each<'a>(&'a self, keys: &Keys, open: Vec<u32>, found: &mut impl FnMut(usize, &'a [u8])) -> Result<()> {
         self.get_in_levels(&self.levels, keys, open, found)
     }
 
@@ -99,7 +104,7 @@ impl Layers {
         levels: &[Range<usize>],
         keys: &Keys,
         mut open: Vec<u32>,
-        found: &mut [Option<&'a [u8]>],
+        found: &mut impl FnMut(usize, &'a [u8]),
     ) -> Result<()> {
         let mut ask = |segment: &'a Segment, open: &mut Vec<u32>| {
             match self.on_disk.load(Relaxed) {
@@ -184,7 +189,9 @@ impl Layers {
             if shared > 0 {
                 let keys = Keys::new(batch.len(), self.seed, |nth, out| out.extend_from_slice(batch[nth].0));
                 let open = (0..).zip(&batch).filter(|(_, (_, old, new))| old.is_none() || new.is_none());
-                self.get_in_levels(&shared_levels, &keys, open.map(|(nth, _)| nth).collect(), &mut found)?;
+                self.get_in_levels(&shared_levels, &keys, open.map(|(nth, _)| nth).collect(), &mut |nth, value| {
+                    found[nth] = Some(value)
+                })?;
             }
             for ((key, before, after), below) in batch.drain(..).zip(found) {
                 let (before, after) = (before.unwrap_or(below), after.unwrap_or(below));

@@ -1,7 +1,7 @@
 //! Numbers for the records of a cache that take no search to find.
 //!
-//! A record's *position* is where its value starts in the cache's files, if those are laid end to end, oldest first. It
-//! holds only for one list of segments.
+//! A record's *position* is where its value starts in the cache's files, if those are cut off after their last records
+//! and laid end to end, oldest first. It holds only for one list of segments.
 
 use std::ops::Range;
 
@@ -50,7 +50,14 @@ impl<'a> PlacedRecords<'a> {
 impl Layers {
     /// Each segment, with the position of its first byte.
     fn placed_segments(&self) -> impl Iterator<Item = (&Segment, u64)> {
-        self.segments.iter().scan(0, |end, segment| Some((&**segment, std::mem::replace(end, *end + segment.id.len))))
+        self.segments
+            .iter()
+            .scan(0, |end, segment| Some((&**segment, std::mem::replace(end, *end + segment.records_end()))))
+    }
+
+    /// All its positions are below this one.
+    pub fn positions_end(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.records_end()).sum()
     }
 
     /// The positions that the values of `later` have in this cache, as far as the two share their segments.
@@ -66,7 +73,7 @@ impl Layers {
     /// The records whose positions lie in a range, and a few on either side of it.
     pub fn records_around(&self, range: Range<u64>) -> impl Iterator<Item = Result<PlacedRecords<'_>>> {
         let Range { start: first, end } = range;
-        let overlaps = move |(segment, start): &(&Segment, u64)| *start < end && first < start + segment.id.len;
+        let overlaps = move |(segment, start): &(&Segment, u64)| *start < end && first < start + segment.records_end();
         self.placed_segments().filter(overlaps).map(move |(segment, start)| {
             segment.advise(Advice::Sequential);
             let cursor = SegmentCursor::around(segment, first.saturating_sub(start)..end - start)?;

@@ -8,13 +8,14 @@ mod closest;
 mod conditions;
 mod dynamic;
 mod history;
+mod snapshots;
 mod static_lookups;
 mod variables;
 mod versions;
 
 use std::fs;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 
@@ -28,7 +29,13 @@ fn for_each_seed(usual: u64, test: impl Fn(&mut Folder, &mut Rng)) {
     let (first, end) = wanted.split_once("..").unwrap_or(("0", &wanted));
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         let mut random = Rng::with_seed(seed);
-        let mut folder = Folder { path: tempfile::tempdir().unwrap(), seed, random: random.fork(), runs: Vec::new() };
+        let mut folder = Folder {
+            path: tempfile::tempdir().unwrap(),
+            seed,
+            random: random.fork(),
+            runs: Vec::new(),
+            warnings: Arc::default(),
+        };
         test(&mut folder, &mut random);
     }
 }
@@ -65,6 +72,7 @@ struct Folder {
     seed: u64,
     random: Rng,
     runs: Vec<Knobs>,
+    warnings: Arc<Mutex<Vec<String>>>,
 }
 
 impl Folder {
@@ -106,7 +114,7 @@ impl Folder {
 
     fn run_once(&mut self, name: &str, knobs: Knobs) -> Result<Summary> {
         self.runs.push(knobs);
-        let flag = Arc::new(AtomicBool::new(false));
+        let (flag, warnings) = (Arc::new(AtomicBool::new(false)), Arc::clone(&self.warnings));
         // The simulated disk spares the syncs.
         Job::new(self.path.path().join(name))
             .disk(Simulated::new(0).disk())
@@ -117,6 +125,7 @@ impl Folder {
             .write_behind(knobs.chunk_bytes)
             .page_cache(knobs.page_cache)
             .interrupt(Arc::clone(&flag))
+            .on_warning(move |warning| warnings.lock().unwrap().push(warning.to_owned()))
             .on_progress(move |progress| {
                 let reads_input = matches!(progress.stage, Stage::Gathering | Stage::Loading);
                 flag.fetch_or(reads_input && progress.rows >= knobs.interrupt_at_row, SeqCst);

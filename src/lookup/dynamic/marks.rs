@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use crate::disk::zeros;
+use crate::disk::{prefetch, zeros};
+
+/// How many marks ahead of the one that is set their memory is fetched.
+const AHEAD: usize = 32;
 
 pub(super) struct Marks {
     window: Range<u64>,
@@ -43,7 +46,8 @@ impl Marks {
             self.bits[count] = offset >> self.shift;
             count += usize::from(offset < end - start);
         }
-        for &bit in &self.bits[..count] {
+        for (nth, &bit) in self.bits[..count].iter().enumerate() {
+            prefetch(&self.once, self.bits.get(nth + AHEAD).map_or(0, |&later| place_of(later).0));
             let (word, mask) = place_of(bit);
             if self.once[word] & mask != 0 {
                 self.again.resize(self.once.len(), 0);
@@ -52,6 +56,11 @@ impl Marks {
             }
             self.once[word] |= mask;
         }
+    }
+
+    /// How many rows have a mark.
+    pub fn count(&self) -> u64 {
+        self.once.iter().map(|word| u64::from(word.count_ones())).sum()
     }
 
     /// How often the row at a position was named, up to twice. `None` outside the window.

@@ -41,8 +41,7 @@ pub(crate) struct MissingKeys<'p> {
 }
 
 struct Findings {
-    /// How many keys the cache has, apart from those whose history is closed. Only `max_delete_share` needs this, and
-    /// without that setting the named keys are not counted.
+    /// How many keys the cache has, apart from those whose history is closed.
     present: u64,
     missing: u64,
     /// The newest record of each missing key.
@@ -104,11 +103,11 @@ impl<'p> MissingKeys<'p> {
         let base = at_start.unwrap_or(rows);
         let named = NamedRows::find(plan, store, base, memory, workers, |key| lock(&found).repeats.add(key))?;
         let survey = Survey { plan, base, rows, time: time.datum(), found: &found, go_on: workers.go_on };
-        let spacing = plan.codec.shortest_record();
+        let (spacing, end) = (plan.codec.shortest_record(), base.positions_end());
         let widest = Marks::widest_window(memory / 4 * 3 / workers.threads, spacing).max(1);
-        let width = base.bytes().div_ceil(workers.threads as u64).max(LEAST_WINDOW).min(widest);
-        workers.for_each(0..base.bytes().div_ceil(width) as usize, |_, nth: usize, (): &mut ()| {
-            let window = nth as u64 * width..base.bytes().min((nth as u64 + 1) * width);
+        let width = end.div_ceil(workers.threads as u64).max(LEAST_WINDOW).min(widest);
+        workers.for_each(0..end.div_ceil(width) as usize, |_, nth: usize, (): &mut ()| {
+            let window = nth as u64 * width..end.min((nth as u64 + 1) * width);
             let mut marks = Marks::new(window, spacing);
             named.mark(&mut marks)?;
             survey.read_window(&marks)
@@ -120,7 +119,7 @@ impl<'p> MissingKeys<'p> {
 
     /// Fails if too many keys would go. `counts` are those of the run.
     pub fn check_share(&self, counts: &Counts) -> Result<()> {
-        let Some(most) = max_delete_share(self.plan) else { return Ok(()) };
+        let Some(most) = self.plan.dynamic.as_ref().and_then(|rules| rules.max_delete_share) else { return Ok(()) };
         let Findings { present, missing, .. } = self.found;
         let before = match self.is_counted_at_start {
             true => present,
@@ -168,10 +167,6 @@ impl<'p> MissingKeys<'p> {
     }
 }
 
-fn max_delete_share(plan: &Plan) -> Option<f64> {
-    plan.dynamic.as_ref()?.max_delete_share
-}
-
 /// `deleted_at`, or else `at` if no row has a say in it, or else the highest `at` of the run.
 fn closing_time(plan: &Plan, store: &Store, started: Timestamp) -> Result<Value> {
     let Some(time) = plan.history().and_then(|history| history.deleted_at.as_ref()) else {
@@ -209,8 +204,7 @@ struct Survey<'a> {
 impl Survey<'_> {
     fn read_window(&self, marks: &Marks) -> Result<()> {
         const RECORDS_BETWEEN_CHECKS: u64 = 4096;
-        let (mut presence, mut present, mut arena) = (Presence::new(&self.plan.codec), 0, Arena::new());
-        let counts_named = max_delete_share(self.plan).is_some();
+        let (mut presence, mut present, mut arena) = (Presence::new(&self.plan.codec), marks.count(), Arena::new());
         for records in self.base.records_around(marks.window().clone()) {
             let (mut records, mut base, mut rows, mut read) = (records?, self.base.sweep()?, self.rows.sweep()?, 0_u64);
             while let Some((position, key, value)) = records.next()? {
@@ -224,9 +218,7 @@ impl Survey<'_> {
                 if times > 1 {
                     lock(self.found).repeats.list(key);
                 }
-                if times > 0 {
-                    present += u64::from(counts_named && presence.holds_for(Record { key, value })?);
-                } else if presence.holds_for(Record { key, value })?
+                if times == 0 && presence.holds_for(Record { key, value })?
                     // Otherwise a newer segment hides it.
                     && base.get(key)?.is_some_and(|newest| std::ptr::eq(newest, value))
                 {

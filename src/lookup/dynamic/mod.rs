@@ -23,6 +23,7 @@ pub(crate) use named::{latest_time, named_keys};
 pub use row_type::Change;
 use row_type::RowType;
 use rules::Updater;
+use unchanged::InSegments;
 
 use super::exec::{Answer, Pass, ProbeKeys, Probes, Step};
 use super::plan::{Assignment, DynamicRules};
@@ -50,10 +51,9 @@ pub(super) struct Prepared<'a> {
     named_keys: named::Lists,
     /// For each assignment, the new values, unless each must be computed when a row needs it.
     assigned: Vec<Option<Assigned<'a>>>,
-    /// What these segments hold for each key, and whether the probe would leave that as it is.
+    /// The segments that were probed.
     layers: &'a Layers,
-    in_segments: Vec<Option<&'a [u8]>>,
-    is_unchanged: Vec<bool>,
+    in_segments: InSegments<'a>,
 }
 
 struct Assigned<'a> {
@@ -105,11 +105,6 @@ impl<'a> Pass<'a> {
             }
         };
         let assigned = rules.assignments.iter().map(in_advance).collect::<Result<_, _>>()?;
-        let in_segments = self.get_many(lookup, layers, &keys, probes.origins)?;
-        let named_keys = plan.deletes_missing().then(|| {
-            let positions = step.backing.at_start.as_ref().map(|start| start.positions_for(layers));
-            named::Lists::new(&keys.keys, &in_segments, &positions.unwrap_or_default())
-        });
         let mut prepared = Prepared {
             pass: *self,
             lookup,
@@ -120,15 +115,18 @@ impl<'a> Pass<'a> {
             row_types,
             times,
             latest_time,
-            named_keys: named_keys.unwrap_or_default(),
+            named_keys: named::Lists::default(),
             assigned,
             layers,
-            in_segments,
-            is_unchanged: Vec::new(),
+            in_segments: InSegments::default(),
         };
-        prepared.is_unchanged = prepared.find_unchanged()?;
+        prepared.in_segments = prepared.probe_segments()?;
+        if plan.deletes_missing() {
+            let positions = step.backing.at_start.as_ref().map(|start| start.positions_for(layers)).unwrap_or_default();
+            prepared.named_keys = named::Lists::new(&prepared.keys.keys, &prepared.in_segments, &positions);
+        }
         for assigned in prepared.assigned.iter_mut().flatten() {
-            assigned.cells = Cell::of_each(&assigned.values, &prepared.is_unchanged, self.arena());
+            assigned.cells = Cell::of_each(&assigned.values, &prepared.in_segments.is_unchanged, self.arena());
         }
         Ok(prepared)
     }
@@ -143,15 +141,14 @@ impl<'a> Prepared<'a> {
         if !std::ptr::eq(&**current, self.layers) {
             // A flush has come between the two steps.
             self.layers = pass.workspace.keep(Arc::clone(current));
-            self.in_segments = pass.get_many(self.lookup, self.layers, &self.keys, self.probes.origins)?;
-            self.is_unchanged = self.find_unchanged()?;
+            self.in_segments = self.probe_segments()?;
             *lock(last_seen) = Arc::clone(current);
         }
 
         let len = self.probes.len();
         let (matched, changes) =
             (arena.alloc_slice_fill_copy(len, true), arena.alloc_slice_fill_copy(len, Change::None as i64));
-        let mut returned = self.in_segments.clone();
+        let mut returned = self.in_segments.values.clone();
         let mut updater = Updater::new(&self, frame, DynamicWriter::new(store, &step.plan.codec, cache)?, is_alone)?;
         for probe in 0..len {
             let (store, key) = (&mut *updater.writer.store, self.keys.keys.get(probe));
@@ -159,8 +156,8 @@ impl<'a> Prepared<'a> {
             // The overlay has the newest value or the deletion of a key, or else knows nothing of it.
             let newest = match store.recent(cache, key) {
                 Some(recent) => recent.map(|value| &*arena.alloc_slice_copy(value)),
-                None if self.is_unchanged[probe] => continue,
-                None => self.in_segments[probe],
+                None if self.in_segments.is_unchanged[probe] => continue,
+                None => self.in_segments.values[probe],
             };
             let effect = updater.apply(probe, key, newest)?;
             (matched[probe], changes[probe], returned[probe]) = (effect.matched, effect.change as i64, effect.returned);

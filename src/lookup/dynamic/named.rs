@@ -1,15 +1,16 @@
 //! What the rows of a run have told a dynamic lookup: the highest `at`, and in a snapshot the keys that they named.
 //!
 //! It is a hidden cache, so it is checkpointed and rolled back with the rest. Keys are only appended, a frame's worth
-//! at a time. A key that the cache had at the run's start is noted as the position of its record there, if the probe has
+//! at a time. A key that was present at the run's start is noted as the position of its record then, if the probe has
 //! found that record. Positions need no sorting. `docs/format.md` describes the records.
 
 use std::ops::Bound;
 use std::sync::Mutex;
 
 use super::marks::Marks;
+use super::unchanged::InSegments;
 use super::versions::is_before;
-use crate::cache::{Cell, stored_name};
+use crate::cache::{Cell, Presence, Record, stored_name};
 use crate::disk::sort::{Gathered, PIECE_BYTES};
 use crate::disk::{Spool, Workers, in_parallel, lock, record};
 use crate::error::Result;
@@ -58,11 +59,10 @@ pub(super) struct Lists {
 }
 
 impl Lists {
-    /// `found` has what the segments hold for each key.
-    pub fn new(keys: &Keys, found: &[Option<&[u8]>], positions: &Positions) -> Self {
-        let (mut known, mut others) = (Vec::with_capacity(found.len()), Vec::new());
-        for (nth, value) in found.iter().enumerate() {
-            if let Some(position) = value.and_then(|value| positions.of(value)) {
+    pub fn new(keys: &Keys, found: &InSegments<'_>, positions: &Positions) -> Self {
+        let (mut known, mut others) = (Vec::with_capacity(keys.len()), Vec::new());
+        for (nth, (value, &is_present)) in found.values.iter().zip(&found.is_present).enumerate() {
+            if let Some(position) = value.filter(|_| is_present).and_then(|value| positions.of(value)) {
                 known.push(position);
             } else {
                 varint::write(keys.bytes(nth).len() as u64, &mut others);
@@ -117,7 +117,7 @@ fn mark_packed(list: &[u8], marks: &mut Marks) -> Option<()> {
     Some(())
 }
 
-/// The positions of all the rows that a run has named.
+/// The positions of all the rows that a run has named, apart from closed versions.
 pub(super) struct NamedRows<'a> {
     plan: &'a Plan,
     lists: &'a Layers,
@@ -141,13 +141,15 @@ impl<'a> NamedRows<'a> {
         let piece_bytes = (memory / 32 / workers.threads).clamp(1, PIECE_BYTES);
         let keys = gather_keys(plan, store, lists, memory / 4 * 3, workers)?;
         keys.for_each_piece(piece_bytes, workers, |_, piece, found: &mut Vec<u8>| {
-            let mut rows = rows.sweep()?;
+            let (mut rows, mut presence) = (rows.sweep()?, Presence::new(&plan.codec));
             found.clear();
             for (nth, (key, _)) in piece.entries().enumerate() {
                 if piece.get(nth + 1).is_some_and(|(next, _)| record::same(key, next)) {
                     on_repeat(key);
-                } else if let Some(position) = rows.get(key)?.and_then(|value| positions.of(value)) {
-                    found.extend(position.to_le_bytes());
+                } else if let Some(value) = rows.get(key)?
+                    && presence.holds_for(Record { key, value })?
+                {
+                    found.extend(positions.of(value).into_iter().flat_map(u64::to_le_bytes));
                 }
             }
             lock(&searched).append(found)

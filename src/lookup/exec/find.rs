@@ -229,24 +229,13 @@ impl Step {
         probe_of: impl Fn(usize) -> usize,
         arena: &'a Arena,
     ) -> Result<Vec<Vector<'a>>> {
-        self.decode_columns(values, keys, probe_of, &self.wanted, arena)
-    }
-
-    pub(in crate::lookup) fn decode_columns<'a>(
-        &'a self,
-        values: &[Option<&'a [u8]>],
-        keys: &ProbeKeys,
-        probe_of: impl Fn(usize) -> usize,
-        columns: &[usize],
-        arena: &'a Arena,
-    ) -> Result<Vec<Vector<'a>>> {
-        if columns.is_empty() {
+        if self.wanted.is_empty() {
             return Ok(Vec::new());
         }
         let defaults = self.defaults.record();
         let key_of = |row: usize| values[row].map_or(defaults.key, |_| keys.keys.bytes(probe_of(row)));
         let values = arena.alloc_slice_fill_iter(values.iter().map(|value| value.unwrap_or(defaults.value)));
-        self.plan.codec.read_columns(values, key_of, columns, arena)
+        self.plan.codec.read_columns(values, key_of, &self.wanted, arena)
     }
 }
 

@@ -85,26 +85,44 @@ impl<'a> Pass<'a> {
         &self,
         lookup: usize,
         layers: &'l Layers,
-        ProbeKeys { keys, .. }: &ProbeKeys,
+        keys: &ProbeKeys,
         origins: &[u32],
     ) -> Result<Vec<Option<&'l [u8]>>>
     where
         'a: 'l,
     {
-        let Some(answers) = self.answers(lookup, false) else { return layers.get_many(keys) };
+        let mut found = vec![None; keys.len()];
+        self.get_each(lookup, layers, keys, origins, &mut |probe, value| found[probe] = Some(value))?;
+        Ok(found)
+    }
+
+    /// Gives `found` each probe for which `layers` hold a value, and that value.
+    pub(super) fn get_each<'l>(
+        &self,
+        lookup: usize,
+        layers: &'l Layers,
+        ProbeKeys { keys, .. }: &ProbeKeys,
+        origins: &[u32],
+        found: &mut impl FnMut(usize, &'l [u8]),
+    ) -> Result<()>
+    where
+        'a: 'l,
+    {
+        let Some(answers) = self.answers(lookup, false) else {
+            return layers.get_each(keys, (0..keys.len() as u32).collect(), found);
+        };
         // After a flush, an answer still holds if no earlier row can have changed its key.
         let (is_current, keys_are_certain) = (answers.age == layers.age(), self.chain.plan(lookup).probes_input_only);
-        let (mut found, mut open) = (vec![None; keys.len()], Vec::new());
+        let mut open = Vec::new();
         for (probe, &origin) in origins.iter().enumerate() {
             match answers.get(origin, keys.bytes(probe), Note::OutlastsFlush) {
                 Some((outlasts_flush, value)) if is_current || outlasts_flush && keys_are_certain => {
-                    found[probe] = value
+                    value.into_iter().for_each(|value| found(probe, value));
                 }
                 _ => open.push(probe as u32),
             }
         }
-        layers.get_some(keys, open, &mut found)?;
-        Ok(found)
+        layers.get_each(keys, open, found)
     }
 
     /// What each probe of a range lookup picks, if all were answered in advance.

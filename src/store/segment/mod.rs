@@ -126,10 +126,15 @@ impl Segment {
         self.footer.records
     }
 
-    /// The addresses in memory at which its file is mapped.
+    /// How many bytes of its file lie before the indexes.
+    pub(super) fn records_end(&self) -> u64 {
+        self.footer.records_end
+    }
+
+    /// The addresses in memory at which those bytes are mapped.
     pub(super) fn mapped(&self) -> Range<usize> {
-        let bytes = self.blocks.map.as_ptr_range();
-        bytes.start.addr()..bytes.end.addr()
+        let start = self.blocks.map.as_ptr().addr();
+        start..start + self.footer.records_end as usize
     }
 
     /// The record at an address, and the address of the next.

@@ -56,42 +56,61 @@ impl Segment {
         }
     }
 
-    /// Answers the keys whose numbers are in `open`, and leaves there those that the segment does not know.
+    /// Gives `found` the number and the value of each key in `open` that has one, and leaves in `open` those that the
+    /// segment does not know.
     ///
-    /// Buckets and then records are fetched well before they are read, so the waits for memory overlap.
+    /// Buckets and then records are fetched a burst ahead of their use. A prefetch waits for its page to be looked up,
+    /// and the processor overlaps those waits only among prefetches that follow each other closely.
     pub(in crate::store) fn get_many<'a>(
         &'a self,
         keys: &Keys,
         open: &mut Vec<u32>,
-        found: &mut [Option<&'a [u8]>],
+        found: &mut impl FnMut(usize, &'a [u8]),
     ) -> Result<()> {
-        const AHEAD: usize = 48;
-        let mut candidates = Vec::with_capacity(open.len());
-        let mut unknown = 0;
-        open.iter().take(AHEAD).for_each(|&first| self.blocks.prefetch(self.home_offset(keys.hash(first as usize))));
-        for nth in 0..open.len() {
-            if let Some(&later) = open.get(nth + AHEAD) {
-                self.blocks.prefetch(self.home_offset(keys.hash(later as usize)));
+        const BURST: usize = 64;
+        let (len, mut unknown) = (open.len(), 0);
+        let (mut fetched, mut due) = (Vec::with_capacity(BURST), Vec::with_capacity(BURST));
+        let mut displaced = Vec::new();
+        let burst = |nth: usize| (nth * BURST).min(len)..((nth + 1) * BURST).min(len);
+        let fetch_bucket = |&number: &u32| self.blocks.prefetch(self.home_offset(keys.hash(number as usize)));
+        open[burst(0)].iter().for_each(fetch_bucket);
+        for nth in 0..=len.div_ceil(BURST) {
+            open[burst(nth + 1)].iter().for_each(fetch_bucket);
+            for place in burst(nth) {
+                let number = open[place];
+                let (hash, offset) = (keys.hash(number as usize), self.home_offset(keys.hash(number as usize)));
+                let bucket = self.bucket_at(offset)?;
+                match hash_index::slots_with(bucket, hash_index::tag(hash)) {
+                    0 if hash_index::overflows(bucket) => {
+                        self.blocks.prefetch(offset + BUCKET);
+                        displaced.push(number);
+                    }
+                    0 => (open[unknown], unknown) = (number, unknown + 1),
+                    slots => fetched.push((number, hash_index::address(bucket, slots))),
+                }
             }
-            let number = open[nth];
-            match self.candidate(keys.hash(number as usize))? {
-                Some(address) => candidates.push((number, address)),
-                None => (open[unknown], unknown) = (number, unknown + 1),
+            fetched.iter().for_each(|&(_, address)| self.prefetch_record(address as u64));
+            for number in displaced.drain(..) {
+                match self.candidate(keys.hash(number as usize))? {
+                    Some(address) => {
+                        self.prefetch_record(address as u64);
+                        fetched.push((number, address));
+                    }
+                    None => (open[unknown], unknown) = (number, unknown + 1),
+                }
             }
+            for (number, address) in due.drain(..) {
+                let ((stored, value), _) = self.entry_at(address)?;
+                let key = keys.get(number as usize);
+                match if record::same(stored, key.bytes) { Some(value) } else { self.get(key)? } {
+                    Some(Some(value)) => found(number as usize, value),
+                    Some(None) => {}
+                    None => (open[unknown], unknown) = (number, unknown + 1),
+                }
+            }
+            std::mem::swap(&mut fetched, &mut due);
         }
         open.truncate(unknown);
-        candidates.iter().take(AHEAD).for_each(|&(_, first)| self.prefetch_record(first as u64));
-        for (nth, &(number, address)) in candidates.iter().enumerate() {
-            if let Some(&(_, later)) = candidates.get(nth + AHEAD) {
-                self.prefetch_record(later as u64);
-            }
-            let ((stored, value), _) = self.entry_at(address)?;
-            let key = keys.get(number as usize);
-            match if record::same(stored, key.bytes) { Some(value) } else { self.get(key)? } {
-                Some(value) => found[number as usize] = value,
-                None => open.push(number),
-            }
-        }
         Ok(())
     }
 
