@@ -27,6 +27,9 @@ impl Positions {
     }
 }
 
+/// A record's position, its key and its value.
+type Placed<'a> = (u64, &'a [u8], &'a [u8]);
+
 /// The records of one segment, in key order. A newer segment may hide any of them.
 pub(crate) struct PlacedRecords<'a> {
     cursor: SegmentCursor<'a>,
@@ -35,9 +38,9 @@ pub(crate) struct PlacedRecords<'a> {
 }
 
 impl<'a> PlacedRecords<'a> {
-    /// The position, the key and the value of the next record that is no deletion.
+    /// The next record that is no deletion.
     #[inline(always)]
-    pub fn next(&mut self) -> Result<Option<(u64, &'a [u8], &'a [u8])>> {
+    pub fn next(&mut self) -> Result<Option<Placed<'a>>> {
         while let Some((key, value)) = self.cursor.next()? {
             if let Some(value) = value {
                 return Ok(Some((self.shift.wrapping_add(value.as_ptr().addr() as u64), key, value)));

@@ -37,8 +37,7 @@ fn a_snapshot_counts_and_deletes_just_the_keys_that_it_lacks() {
             random.shuffle(&mut rows);
             let lines = rows.iter().map(|(id, city)| format!("{id},{city},Y\n"));
             folder.write("in.csv", &format!("id,city,live\n{}", String::from_iter(lines)));
-            let before = std::mem::replace(&mut cities, BTreeMap::<u32, u32>::new());
-            cities.extend(rows);
+            let before = std::mem::replace(&mut cities, BTreeMap::<u32, u32>::from_iter(rows));
             let missing = before.keys().filter(|id| !cities.contains_key(id)).count();
 
             if missing > 0 {
