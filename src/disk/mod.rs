@@ -34,7 +34,9 @@ pub(crate) use observer::{Observed, Observer};
 pub(crate) use pool::Background;
 pub(crate) use processor::{copy_short, prefetch, same_short, with_new_instructions};
 pub(crate) use spool::{Scratch, Spool};
-pub(crate) use threads::{GoOn, InOrder, Interrupt, STACK, Shelf, Ticket, Workers, in_parallel, lock, lock_soon};
+pub(crate) use threads::{
+    GoOn, InOrder, Interrupt, STACK, Shelf, Ticket, Workers, alongside, in_parallel, lock, lock_soon,
+};
 pub(crate) use version::FileVersion;
 pub(crate) use write_behind::WriteBehind;
 

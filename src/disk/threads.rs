@@ -32,6 +32,20 @@ fn on_threads<T: Send>(threads: usize, builder: impl Fn() -> Builder, work: impl
     })
 }
 
+/// Does `own` on this thread, and meanwhile `other` on another one.
+pub(crate) fn alongside<A, B: Send>(own: impl FnOnce() -> A, other: impl FnOnce() -> B + Send) -> (A, B) {
+    let other = Mutex::new(Some(other));
+    let run_other = || lock(&other).take().map(|work| work());
+    std::thread::scope(|scope| {
+        let (thread, own) = (Builder::new().spawn_scoped(scope, run_other), own());
+        // Where the system refuses a thread, this one does both.
+        match thread.map_or_else(|_| run_other(), |it| it.join().unwrap_or_else(|panic| resume_unwind(panic))) {
+            Some(other) => (own, other),
+            None => unreachable!("only one thread takes the work"),
+        }
+    })
+}
+
 /// A panic reaches the caller when its thread is joined, so a poisoned lock need not report it again.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -27,18 +27,18 @@ pub(super) fn write_text(value: Datum<'_>, out: &mut Vec<u8>) {
 }
 
 /// Appends an element of an array literal, and a comma.
-pub(super) fn push_element(value: Datum<'_>, scratch: &mut Vec<u8>, out: &mut Vec<u8>) {
+pub(super) fn push_element(value: Datum<'_>, out: &mut Vec<u8>) {
     if value.is_null() {
         return out.extend_from_slice(b"NULL,");
     }
-    scratch.clear();
-    write_text(value, scratch);
     out.push(b'"');
-    for &byte in scratch.iter() {
-        if matches!(byte, b'"' | b'\\') {
-            out.push(b'\\');
+    let start = out.len();
+    write_text(value, out);
+    let needs_escape = |byte: &u8| matches!(byte, b'"' | b'\\');
+    if out[start..].iter().fold(false, |any, byte| any | needs_escape(byte)) {
+        for byte in out.split_off(start) {
+            out.extend(needs_escape(&byte).then_some(b'\\').into_iter().chain([byte]));
         }
-        out.push(byte);
     }
     out.extend_from_slice(b"\",");
 }

@@ -10,6 +10,7 @@ use super::connection::{Connection, list};
 use super::field::Cells;
 use super::output::Mode;
 use super::target::{Step, Steps, Target, TargetColumn};
+use crate::disk::alongside;
 use crate::error::Result;
 use crate::table::Reader;
 use crate::value::{Arena, Datum, Type, key, text};
@@ -39,17 +40,44 @@ pub(super) fn for_each_group_of<C: ?Sized>(
 ) -> Result<()> {
     let mut spellings = Spellings::new(as_any(connection), target);
     let mut reader = Steps::new(target, rows);
-    loop {
+    while spellings.may_vary() {
         let arena = Arena::new();
-        let mut steps = reader.take(if spellings.may_vary() { BYTES_PER_PASS } else { BYTES_PER_GROUP }, &arena)?;
+        let mut steps = reader.take(BYTES_PER_PASS, &arena)?;
         if steps.is_empty() {
             return Ok(());
         }
-        if spellings.may_vary() {
-            spellings.add_to(&mut steps, as_any(connection), &arena)?;
-        }
+        spellings.add_to(&mut steps, as_any(connection), &arena)?;
         apply(connection, &steps)?;
     }
+    // The next group is read while the database works on this one, so two arenas take turns.
+    let (mut even, mut odd) = (Arena::new(), Arena::new());
+    let mut apply = |steps: &[Step<'_>]| apply(connection, steps);
+    let mut steps = reader.take(BYTES_PER_GROUP, &even)?;
+    while !steps.is_empty() {
+        let next = apply_and_read(steps, &mut apply, &mut reader, &mut odd)?;
+        steps = apply_and_read(next, &mut apply, &mut reader, &mut even)?;
+    }
+    Ok(())
+}
+
+/// Applies a group, unless it is empty, and returns the next one.
+fn apply_and_read<'a>(
+    steps: Vec<Step<'_>>,
+    apply: &mut impl FnMut(&[Step<'_>]) -> Result<()>,
+    reader: &mut Steps<'_>,
+    arena: &'a mut Arena,
+) -> Result<Vec<Step<'a>>> {
+    if steps.is_empty() {
+        return Ok(Vec::new());
+    }
+    let read = move || {
+        // A closure that only borrowed the arena could not return what it holds.
+        let arena = arena;
+        arena.reset();
+        reader.take(BYTES_PER_GROUP, arena)
+    };
+    let (applied, next) = alongside(|| apply(&steps), read);
+    applied.and(next)
 }
 
 /// A key column in which one value can have several spellings.

@@ -11,6 +11,7 @@ mod driver;
 mod find;
 mod link;
 mod locks;
+mod packed;
 mod postgres;
 mod product;
 mod scan;

@@ -1,8 +1,8 @@
 //! What only PostgreSQL needs. Its driver is slow for each value, so rows come as one text, and go as one for each column.
 
-use super::Odbc;
 use super::link::{Kind, ResultColumn};
 use super::scan::for_each_page;
+use super::{Odbc, packed};
 use crate::error::Result;
 use crate::table::database::connection::{Connection, EachFramedRow, list, text};
 use crate::table::database::dialect::Dialect;
@@ -47,27 +47,46 @@ pub(super) fn name_types(odbc: &mut Odbc, select: &Select, columns: &mut [Result
     Ok(())
 }
 
-/// Within a transaction, streams a source through a cursor.
-pub(super) fn scan(odbc: &mut Odbc, select: &Select, fields: &[Field], each: EachFramedRow<'_>) -> Result<()> {
+/// Streams a source, in a transaction that has had no statement. `packable` is its table if that [can be
+/// packed](packed::table_of), and otherwise it comes through a cursor.
+pub(super) fn scan(
+    odbc: &mut Odbc,
+    select: &Select,
+    packable: Option<&str>,
+    fields: &[Field],
+    each: EachFramedRow<'_>,
+) -> Result<()> {
+    let blocks = packable.map(|table| packed::hold(odbc, table)).transpose()?.flatten();
+    // A scan that joins another one midway would return an unchanged table in another order.
+    for setting in ["transaction_read_only = on", "synchronize_seqscans = off", "cursor_tuple_fraction = 1"] {
+        odbc.execute(&format!("SET LOCAL {setting}"), &[])?;
+    }
+    if let Some((table, blocks)) = packable.zip(blocks) {
+        return packed::scan(odbc, table, blocks, fields, each);
+    }
+    let (with, record) = (select.with_clause(fields.len()), record(odbc, fields));
+    let sql = format!("DECLARE lkp_rows NO SCROLL CURSOR FOR {with} SELECT {record} FROM lkp_source");
+    odbc.execute(&sql, &select.datums())?;
+    for_each_page(each, |rows, each| query_records(odbc, &format!("FETCH {rows} FROM lkp_rows"), each))
+}
+
+/// An expression that makes one value of the columns `c0`, `c1`, ….
+pub(super) fn record(odbc: &Odbc, fields: &[Field]) -> String {
     let selected = fields.iter().enumerate().map(|(at, field)| match field.stored {
         // Within a row, a value is written as a cast to text would write it.
         ty if ty != Type::String && field.is_read => format!("c{at}"),
         _ => odbc.selected(field, &format!("c{at}")),
     });
-    let (with, selected) = (select.with_clause(fields.len()), list(selected));
-    // A scan that joins another one midway would return an unchanged table in another order.
-    for setting in ["transaction_read_only = on", "synchronize_seqscans = off", "cursor_tuple_fraction = 1"] {
-        odbc.execute(&format!("SET LOCAL {setting}"), &[])?;
-    }
-    let sql = format!("DECLARE lkp_rows NO SCROLL CURSOR FOR {with} SELECT ROW({selected}) FROM lkp_source");
-    odbc.execute(&sql, &select.datums())?;
+    format!("ROW({})", list(selected))
+}
+
+/// Runs a statement whose rows are each one [`record`].
+pub(super) fn query_records(odbc: &mut Odbc, sql: &str, each: EachFramedRow<'_>) -> Result<()> {
     let (mut cells, mut scratch) = (Vec::new(), Vec::new());
-    for_each_page(each, |rows, each| {
-        odbc.query(&format!("FETCH {rows} FROM lkp_rows"), &[], &mut |row| {
-            cells.clear();
-            Cells(row).take()?.and_then(|record| split_record(record, &mut scratch, &mut cells)).ok_or_else(garbled)?;
-            each(&cells)
-        })
+    odbc.query(sql, &[], &mut |row| {
+        cells.clear();
+        Cells(row).take()?.and_then(|record| split_record(record, &mut scratch, &mut cells)).ok_or_else(garbled)?;
+        each(&cells)
     })
 }
 
@@ -77,10 +96,10 @@ pub(super) fn insert(odbc: &mut Odbc, target: &Target, rows: &[&[Datum<'_>]]) ->
         Type::String => format!("CAST(unnest(CAST(? AS text[])) AS {})", field.native),
         _ => format!("unnest(CAST(? AS {}[]))", field.native),
     });
-    let mut scratch = Vec::new();
     let array = |at: usize| {
-        let mut array = b"{".to_vec();
-        rows.iter().for_each(|row| push_element(row[at], &mut scratch, &mut array));
+        let mut array = Vec::with_capacity(16 * rows.len());
+        array.push(b'{');
+        rows.iter().for_each(|row| push_element(row[at], &mut array));
         array.pop();
         array.push(b'}');
         array

@@ -2,7 +2,7 @@
 
 use super::catalog::unique_indexes;
 use super::product::Product;
-use super::{Odbc, postgres};
+use super::{Odbc, packed, postgres};
 use crate::error::Result;
 use crate::table::database::connection::{Connection, EachFramedRow, all_of, list};
 use crate::table::database::dialect::Dialect;
@@ -23,11 +23,14 @@ pub(super) fn scan(odbc: &mut Odbc, select: &Select, fields: &[Field], each: Eac
         // All pages must see the table as it was at one moment.
         odbc.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY", &[])?;
     }
+    let packable = if odbc.server.product == Product::Postgres { packed::table_of(odbc, select)? } else { None };
     // The transaction is rolled back, in case the query calls something that writes.
     let has_transactions = odbc.server.has_transactions;
     has_transactions.then(|| odbc.begin()).transpose()?;
     match key {
-        _ if odbc.server.product == Product::Postgres => postgres::scan(odbc, select, fields, each)?,
+        _ if odbc.server.product == Product::Postgres => {
+            postgres::scan(odbc, select, packable.as_deref(), fields, each)?
+        }
         Some(key) => by_key(odbc, select, fields, (&key, wanted), each)?,
         None => odbc.link.query(&select.sql, &select.datums(), &wanted, each)?,
     }

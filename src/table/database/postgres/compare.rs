@@ -21,7 +21,7 @@ pub(super) fn has_rows(postgres: &mut Postgres, target: &Target, rows: &[&[Datum
     let arrays = list((0..=target.columns.len()).map(|at| format!("${}::text::text[]", at + 1)));
     let names = list(target.terms(|_| true, |at, _| format!("v{at}")));
 
-    let (mut found, mut scratch) = (vec![false; rows.len()], Vec::new());
+    let mut found = vec![false; rows.len()];
     // Only a key without NULL can be joined by hash, so the others get a query of their own.
     for key_has_null in [false, true] {
         let has_null =
@@ -29,7 +29,7 @@ pub(super) fn has_rows(postgres: &mut Postgres, target: &Target, rows: &[&[Datum
         let mut texts = vec![b"{".to_vec(); target.columns.len() + 1];
         for (nth, row) in rows.iter().enumerate().filter(|(_, row)| has_null(row) == key_has_null) {
             for (&value, text) in [Datum::Int(nth as i64)].iter().chain(*row).zip(&mut texts) {
-                push_element(value, &mut scratch, text);
+                push_element(value, text);
             }
         }
         if texts[0].len() == 1 {

@@ -181,13 +181,13 @@ fn update(target: &Target, statements: &Statements, behaviour: Behaviour) -> Str
 
 /// Applies as many of the first steps as fit one message, and returns how many those were.
 fn apply_some(postgres: &mut Postgres, program: &str, target: &Target, steps: &[Step<'_>]) -> Result<usize> {
-    let (mut rows, mut scratch, mut count) = (b"{".to_vec(), Vec::new(), 0);
+    let (mut rows, mut count) = (b"{".to_vec(), 0);
     while let Some(step) = steps.get(count).filter(|_| rows.len() < SEND_BYTES) {
         let respelled = step.respelled.iter().map(|&values| (Datum::Null, values));
         for (number, values) in respelled.chain([(Datum::Int(step.number.cast_signed()), step.values)]) {
             rows.push(b'{');
             for &value in [Datum::Int(step.mode as i64), number].iter().chain(values) {
-                push_element(value, &mut scratch, &mut rows);
+                push_element(value, &mut rows);
             }
             rows.pop();
             rows.extend_from_slice(b"},");

@@ -172,7 +172,12 @@ fn fetch_next(statement: &mut Statement<'_>) -> Result<bool, Failure> {
 /// Binds the wanted columns up to the first long one. A driver need not give pieces of a column before a bound one.
 fn bind(statement: &mut Statement<'_>, plans: &[Option<Plan>]) -> Result<(), Failure> {
     let wanted = || plans.iter().zip(1..=u16::MAX).filter_map(|(plan, number)| Some((number, (*plan)?)));
-    let usual = Some(USUAL_BYTES).filter(|_| statement.habits.can_fetch_again);
+    // The long values of a result with a single row may have the room of all the arrays.
+    let long_columns = wanted().filter(|(_, plan)| plan.width.is_none()).count().max(1);
+    let usual = statement.habits.can_fetch_again.then(|| match statement.row_count() {
+        1 => USUAL_BYTES.max(ARRAY_BYTES / long_columns / 8 * 8),
+        _ => USUAL_BYTES,
+    });
     let bound = Vec::from_iter(wanted().map_while(|(number, plan)| Some((number, plan.c_type, plan.width.or(usual)?))));
     let rows = match bound.len() == wanted().count() {
         true => (ARRAY_BYTES / (1 + bound.iter().map(|(.., width)| width + 8).sum::<usize>())).clamp(1, MOST_ROWS),

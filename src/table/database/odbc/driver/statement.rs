@@ -135,14 +135,19 @@ impl<'d> Statement<'d> {
                 };
                 self.handle.diagnostics().find(is_serious).map_or(Ok(()), Err)?;
             }
-            let mut count = 0;
-            // SAFETY: The handle is live. A driver that has no count leaves it as it is.
-            let _ = unsafe { manager::SQLRowCount(self.raw(), &raw mut count) };
-            changed += u64::try_from(count).unwrap_or(0);
+            changed += self.row_count();
             // SAFETY: The handle is live.
             code = unsafe { manager::SQLMoreResults(self.raw()) };
         }
         if self.statuses.contains(&FAILED) { Err(self.handle.failure()) } else { Ok(changed) }
+    }
+
+    /// How many rows the statement has changed, or with some drivers how many its result has. It is 0 if that is unknown.
+    pub fn row_count(&self) -> u64 {
+        let mut count = 0;
+        // SAFETY: The handle is live. A driver that has no count leaves it as it is.
+        let _ = unsafe { manager::SQLRowCount(self.raw(), &raw mut count) };
+        u64::try_from(count).unwrap_or(0)
     }
 
     pub fn list_unique_indexes(&mut self, schema: Option<&str>, table: &str) -> Result<(), Failure> {

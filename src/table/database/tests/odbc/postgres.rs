@@ -2,9 +2,10 @@
 
 use super::Server;
 use crate::error::ErrorKind::{Data, Job, Storage};
+use crate::table::Chunk;
 use crate::table::database::tests::{Database, fails, read};
 use crate::table::database::{Mode, open};
-use crate::table::samples::{columns, shape};
+use crate::table::samples::{columns, lines, read_all, shape};
 
 impl Server {
     /// A schema of its own.
@@ -67,4 +68,49 @@ fn a_lost_connection_is_never_a_short_table() {
     let text =
         "SELECT CASE WHEN n = 5000 THEN pg_terminate_backend(pg_backend_pid()) END FROM generate_series(1, 9999) n";
     fails(read(&database.query(text, &[]), ""), Storage, "run the same command again");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_table_in_packed_ranges_has_the_rows_that_a_cursor_gives() {
+    let database = Database::postgres_through_odbc();
+    database.run(
+        "CREATE TABLE t (n int, gone int, s text COLLATE \"POSIX\", c char(3) COLLATE \"C\", b bool, x numeric, \
+                         f float4, at timestamptz, bytes bytea, j jsonb, address inet); \
+         ALTER TABLE t DROP COLUMN gone; \
+         INSERT INTO t SELECT n, (ARRAY['', NULL, 'é \"(a,b)\" \\', E'a\\nb'])[n % 4 + 1], NULLIF(CAST(n % 50 AS text), '7'), \
+           NULLIF(n % 3, 0) = 1, n / 8.0, n / 10.0, to_timestamp(n * 1000.5), decode('00ff01', 'hex'), '[1]', '10.0.0.1' \
+           FROM generate_series(1, 30000) n; \
+         DELETE FROM t WHERE n BETWEEN 100 AND 9000",
+    );
+    let assert_same = || {
+        let rows = read(&database.table("t"), "address string").unwrap();
+        assert!(rows == read(&database.query("SELECT * FROM t", &[]), "address string").unwrap());
+        rows.len()
+    };
+    assert_eq!(assert_same(), 21_099);
+    // These are what lkp puts between two values, and for NULL.
+    for text in ["chr(1)", "chr(2)", "'a' || chr(2)"] {
+        database.run(&format!("UPDATE t SET s = {text} WHERE n = 20000"));
+        assert_eq!(assert_same(), 21_099);
+    }
+    database.run("CREATE TABLE heir () INHERITS (t); INSERT INTO heir (n) VALUES (0)");
+    assert_eq!(assert_same(), 21_100);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn all_packed_ranges_show_the_table_at_one_moment() {
+    let server = Server::postgres("");
+    let (database, table) = (&server.database, server.table("t"));
+    database.run(&format!("CREATE TABLE {table} AS SELECT n, repeat('x', 100) s FROM generate_series(1, 40000) n"));
+    let mut reader = open(&database.table(&table), &shape("")).unwrap();
+    let mut chunk = Chunk::default();
+    assert!(reader.next(&mut chunk, 1, 1).unwrap());
+    let is_packing = format!("SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'SELECT count(*), 0 %{table}%'");
+    assert_eq!(database.select(&is_packing), ["1"]);
+
+    database.run(&format!("UPDATE {table} SET n = -n WHERE n % 100 = 0; DELETE FROM {table} WHERE n > 39000"));
+    let numbers = lines(&read_all(&mut *reader).unwrap()).into_iter().map(|line| line.replace('x', ""));
+    assert!(numbers.eq((2..=40_000).map(|n| format!("{n}|"))));
 }
