@@ -46,6 +46,12 @@ pub(super) fn check(output: &Output, destination: &Destination, plan: &Plan, vie
     }
 }
 
+/// The cache's sequence, if the key is made of it.
+pub(super) fn sequence_in_key(output: &Output, destination: &Destination, plan: &Plan, view: &View) -> Option<usize> {
+    let key = cached_columns(output, destination, plan, view)?;
+    plan.sequence().filter(|sequence| key.contains(sequence))
+}
+
 /// The columns of the cache that the key is, or is computed from. It is `None` if the output lacks a part of the key.
 fn cached_columns(output: &Output, destination: &Destination, plan: &Plan, view: &View) -> Option<Vec<usize>> {
     let mut columns = Vec::new();

@@ -115,8 +115,10 @@ impl OutputPlan {
                 (Encoding::Typed, Some(destination))
             }
         };
-        if let (Some(Rows::Changes(lookup, view)), Some(destination)) = (&rows, &destination) {
-            change_key::check(output, destination, plans[*lookup].as_ref()?, view, report);
+        if let (Some(Rows::Changes(lookup, view)), Some(destination)) = (&mut rows, &destination) {
+            let plan = plans[*lookup].as_ref()?;
+            change_key::check(output, destination, plan, view, report);
+            view.identity = change_key::sequence_in_key(output, destination, plan, view);
         }
         let encoding = match encoding {
             Encoding::Text(_) => encoding,

@@ -21,6 +21,8 @@ pub(in crate::job) struct View {
     values: Vec<Origin>,
     /// The columns that `values` read, in the order of their frames.
     read: Vec<usize>,
+    /// The cache's sequence, if a table knows its rows by that. A row with another number is then another row.
+    pub(super) identity: Option<usize>,
 }
 
 /// Takes a row of the output.
@@ -88,6 +90,7 @@ impl View {
             visible: visible.to_vec(),
             filter: None,
             read: Vec::new(),
+            identity: None,
         }
     }
 
@@ -116,8 +119,14 @@ pub(in crate::job) struct Viewer<'v> {
 }
 
 impl Viewer<'_> {
-    /// Gives `each` the output's row for a change from `old` to `new`, if it has one. A row of a whole cache is an insert.
+    /// Gives `each` the output's rows for a change from `old` to `new`. A row of a whole cache is an insert.
     pub fn pass(&mut self, old: Option<&[Datum<'_>]>, new: Option<&[Datum<'_>]>, each: Each<'_>) -> Result<()> {
+        // A key that is deleted and inserted again in one run gets a new number.
+        if let Some(((was, is), column)) = old.zip(new).zip(self.view.identity)
+            && was[column] != is[column]
+        {
+            return self.pass(old, None, each).and_then(|()| self.pass(None, new, each));
+        }
         let change = change_of(old, new);
         let (old, new) = (self.filtered(old, change)?, self.filtered(new, change)?);
         // So an update that enters the filter is an insert, and one that leaves it deletes the row as it was.
