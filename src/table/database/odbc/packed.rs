@@ -5,16 +5,16 @@
 
 use std::ops::Range;
 
-use super::{Odbc, postgres};
+use super::Odbc;
 use crate::disk::alongside;
 use crate::error::Result;
 use crate::table::database::connection::{Connection, EachFramedRow, list, text};
 use crate::table::database::dialect::Dialect;
 use crate::table::database::field::{Cells, Field, garbled, push_cell};
 use crate::table::database::source::Select;
-use crate::value::{Equality, text::plain_int};
+use crate::value::{Equality, Type, text::plain_int};
 
-/// What stands between two values, and what stands for NULL. A range that has either in a value is read row by row.
+/// What stands between two values, and what stands for NULL. A range that has either in a value cannot be unpacked.
 const SEPARATOR: u8 = 1;
 const NULL: u8 = 2;
 
@@ -24,9 +24,15 @@ const PAGE_BYTES: usize = 384 << 10;
 /// A range grows while its blocks are nearly empty, and the next ones may be full.
 const MOST_BLOCKS: usize = 256;
 
+/// Each column costs the server some time for each range, and with more of them a cursor is quicker.
+const MOST_COLUMNS: usize = 16;
+
 /// The quoted name of a source's table, if it can be read in this way.
-pub(super) fn table_of(odbc: &mut Odbc, select: &Select) -> Result<Option<String>> {
-    let Some(table) = select.table.as_ref().map(|table| odbc.quote_table(table)) else { return Ok(None) };
+pub(super) fn table_of(odbc: &mut Odbc, select: &Select, fields: &[Field]) -> Result<Option<String>> {
+    let is_narrow = fields.iter().filter(|field| field.is_read).count() <= MOST_COLUMNS;
+    let Some(table) = select.table.as_ref().filter(|_| is_narrow).map(|it| odbc.quote_table(it)) else {
+        return Ok(None);
+    };
     Ok(blocks_of(odbc, &table)?.map(|_| table))
 }
 
@@ -56,14 +62,15 @@ pub(super) fn hold(odbc: &mut Odbc, table: &str) -> Result<Option<usize>> {
     blocks_of(odbc, table)
 }
 
-/// Streams a table that is [held](hold).
+/// Streams a table that is [held](hold), up to the first range that cannot be unpacked. If there is one, it returns a FROM
+/// clause for the rest of the table, whose columns are `c0`, `c1`, ….
 pub(super) fn scan(
     odbc: &mut Odbc,
     table: &str,
     blocks: usize,
     fields: &[Field],
     each: EachFramedRow<'_>,
-) -> Result<()> {
+) -> Result<Option<String>> {
     if blocks > MOST_BLOCKS {
         keep_freed_memory(odbc)?;
     }
@@ -90,13 +97,12 @@ pub(super) fn scan(
         let next = range.end..range.end + fitting.clamp(1, MOST_BLOCKS.min(8 * range.len()));
         let (is_unpacked, fetched) = alongside(|| unpack(&page, fields, each), || fetch(odbc, &next, &mut next_page));
         if !fetched.and(is_unpacked)? {
-            let sql = format!("SELECT {} {}", postgres::record(odbc, fields), from(&range));
-            postgres::query_records(odbc, &sql, each)?;
+            return Ok(Some(from(&(range.start..blocks))));
         }
         range = next;
         std::mem::swap(&mut page, &mut next_page);
     }
-    Ok(())
+    Ok(None)
 }
 
 /// Spares the server the page faults that are otherwise a large part of its time for each range.
@@ -116,8 +122,13 @@ fn aggregates(fields: &[Field]) -> String {
             Equality::Padded => format!("CASE WHEN c{at} IS NOT NULL THEN concat(c{at}) END"),
             _ => format!("CAST(c{at} AS text)"),
         };
+        let mut value = format!("COALESCE({value}, chr({NULL}))");
+        if matches!(field.stored, Type::String | Type::Binary | Type::Decimal { .. }) {
+            // A compressed value may be far larger than its block, so it makes the range ambiguous instead.
+            value = format!("CASE WHEN pg_column_compression(c{at}) IS NULL THEN {value} ELSE chr({SEPARATOR}) END");
+        }
         // The columns may have collations that conflict.
-        format!("string_agg(COALESCE({value}, chr({NULL})), chr({SEPARATOR})) COLLATE \"C\"")
+        format!("string_agg({value}, chr({SEPARATOR})) COLLATE \"C\"")
     });
     let counts = String::from_iter(read().map(|(at, _)| format!(" + count(c{at})")));
     format!("count(*), 0{counts}, array_to_string(CAST(ARRAY[{}] AS text[]), chr({SEPARATOR}))", list(columns))

@@ -48,7 +48,7 @@ pub(super) fn name_types(odbc: &mut Odbc, select: &Select, columns: &mut [Result
 }
 
 /// Streams a source, in a transaction that has had no statement. `packable` is its table if that [can be
-/// packed](packed::table_of), and otherwise it comes through a cursor.
+/// packed](packed::table_of), and all that is not packed comes through a cursor.
 pub(super) fn scan(
     odbc: &mut Odbc,
     select: &Select,
@@ -61,32 +61,27 @@ pub(super) fn scan(
     for setting in ["transaction_read_only = on", "synchronize_seqscans = off", "cursor_tuple_fraction = 1"] {
         odbc.execute(&format!("SET LOCAL {setting}"), &[])?;
     }
-    if let Some((table, blocks)) = packable.zip(blocks) {
-        return packed::scan(odbc, table, blocks, fields, each);
-    }
-    let (with, record) = (select.with_clause(fields.len()), record(odbc, fields));
-    let sql = format!("DECLARE lkp_rows NO SCROLL CURSOR FOR {with} SELECT {record} FROM lkp_source");
-    odbc.execute(&sql, &select.datums())?;
-    for_each_page(each, |rows, each| query_records(odbc, &format!("FETCH {rows} FROM lkp_rows"), each))
-}
-
-/// An expression that makes one value of the columns `c0`, `c1`, ….
-pub(super) fn record(odbc: &Odbc, fields: &[Field]) -> String {
+    let (with, from) = match packable.zip(blocks) {
+        None => (select.with_clause(fields.len()), "FROM lkp_source".to_owned()),
+        Some((table, blocks)) => match packed::scan(odbc, table, blocks, fields, each)? {
+            None => return Ok(()),
+            Some(rest) => (String::new(), rest),
+        },
+    };
     let selected = fields.iter().enumerate().map(|(at, field)| match field.stored {
         // Within a row, a value is written as a cast to text would write it.
         ty if ty != Type::String && field.is_read => format!("c{at}"),
         _ => odbc.selected(field, &format!("c{at}")),
     });
-    format!("ROW({})", list(selected))
-}
-
-/// Runs a statement whose rows are each one [`record`].
-pub(super) fn query_records(odbc: &mut Odbc, sql: &str, each: EachFramedRow<'_>) -> Result<()> {
+    let sql = format!("DECLARE lkp_rows NO SCROLL CURSOR FOR {with} SELECT ROW({}) {from}", list(selected));
+    odbc.execute(&sql, &select.datums())?;
     let (mut cells, mut scratch) = (Vec::new(), Vec::new());
-    odbc.query(sql, &[], &mut |row| {
-        cells.clear();
-        Cells(row).take()?.and_then(|record| split_record(record, &mut scratch, &mut cells)).ok_or_else(garbled)?;
-        each(&cells)
+    for_each_page(each, |rows, each| {
+        odbc.query(&format!("FETCH {rows} FROM lkp_rows"), &[], &mut |row| {
+            cells.clear();
+            Cells(row).take()?.and_then(|record| split_record(record, &mut scratch, &mut cells)).ok_or_else(garbled)?;
+            each(&cells)
+        })
     })
 }
 

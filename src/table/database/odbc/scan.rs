@@ -23,7 +23,8 @@ pub(super) fn scan(odbc: &mut Odbc, select: &Select, fields: &[Field], each: Eac
         // All pages must see the table as it was at one moment.
         odbc.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY", &[])?;
     }
-    let packable = if odbc.server.product == Product::Postgres { packed::table_of(odbc, select)? } else { None };
+    let packable =
+        if odbc.server.product == Product::Postgres { packed::table_of(odbc, select, fields)? } else { None };
     // The transaction is rolled back, in case the query calls something that writes.
     let has_transactions = odbc.server.has_transactions;
     has_transactions.then(|| odbc.begin()).transpose()?;

@@ -89,8 +89,8 @@ fn a_table_in_packed_ranges_has_the_rows_that_a_cursor_gives() {
         rows.len()
     };
     assert_eq!(assert_same(), 21_099);
-    // These are what lkp puts between two values, and for NULL.
-    for text in ["chr(1)", "chr(2)", "'a' || chr(2)"] {
+    // The first is what lkp puts between two values, and the second for NULL. The server compresses the last.
+    for text in ["chr(1)", "chr(2)", "'a' || chr(2)", "repeat('x', 50000)"] {
         database.run(&format!("UPDATE t SET s = {text} WHERE n = 20000"));
         assert_eq!(assert_same(), 21_099);
     }
@@ -113,4 +113,18 @@ fn all_packed_ranges_show_the_table_at_one_moment() {
     database.run(&format!("UPDATE {table} SET n = -n WHERE n % 100 = 0; DELETE FROM {table} WHERE n > 39000"));
     let numbers = lines(&read_all(&mut *reader).unwrap()).into_iter().map(|line| line.replace('x', ""));
     assert!(numbers.eq((2..=40_000).map(|n| format!("{n}|"))));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn compressed_values_are_not_packed() {
+    let server = Server::postgres("");
+    let (database, table) = (&server.database, server.table("t"));
+    database.run(&format!("CREATE TABLE {table} AS SELECT repeat('x', 50000) s FROM generate_series(1, 500)"));
+    let mut reader = open(&database.table(&table), &shape("")).unwrap();
+    assert!(reader.next(&mut Chunk::default(), 1, 1).unwrap());
+    let statements = format!(
+        "SELECT left(query, 5) FROM pg_stat_activity JOIN pg_locks USING (pid) WHERE relation = to_regclass('{table}')"
+    );
+    assert_eq!(database.select(&statements), ["FETCH"]);
 }
