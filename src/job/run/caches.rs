@@ -20,7 +20,7 @@ pub(super) fn at_start(plan: &Plan) -> String {
     format!("{AT_START}{}", stored_name(plan.name()))
 }
 
-/// `None` unless the run needs that cache. A run that began in format 1 has it only for a `changes` output.
+/// `None` unless the run needs that cache. A snapshot that an earlier version began may lack it.
 pub(super) fn layers_at_start(store: &Store, plan: &Plan) -> Result<Option<Arc<Layers>>> {
     store.find(&at_start(plan)).map(|start| store.layers(start).cloned()).transpose()
 }

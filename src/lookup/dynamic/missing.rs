@@ -84,7 +84,8 @@ impl Examples {
 }
 
 impl<'p> MissingKeys<'p> {
-    /// `at_start` is the cache as the run found it, unless the run began in format 1 and has noted no positions.
+    /// `at_start` is the cache as the run found it, which a run that an earlier version began may lack. Such a run has
+    /// noted no positions.
     ///
     /// The store must be flushed, so that its segments hold all. The result keeps an eighth of `memory`.
     pub fn find(
@@ -109,7 +110,7 @@ impl<'p> MissingKeys<'p> {
         workers.for_each(0..end.div_ceil(width) as usize, |_, nth: usize, (): &mut ()| {
             let window = nth as u64 * width..end.min((nth as u64 + 1) * width);
             let mut marks = Marks::new(window, spacing);
-            named.mark(&mut marks)?;
+            named.mark(&mut marks, workers.go_on)?;
             survey.read_window(&marks)
         })?;
         let found = found.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner);

@@ -12,7 +12,7 @@ use super::unchanged::InSegments;
 use super::versions::is_before;
 use crate::cache::{Cell, Presence, Record, stored_name};
 use crate::disk::sort::{Gathered, PIECE_BYTES};
-use crate::disk::{Spool, Workers, in_parallel, lock, record};
+use crate::disk::{GoOn, Spool, Workers, in_parallel, lock, record};
 use crate::error::Result;
 use crate::lookup::Plan;
 use crate::store::{CacheId, Key, Keys, Layers, Positions, Store};
@@ -23,6 +23,11 @@ const LIST_COUNT: &[u8] = &[0];
 /// The last byte in the key of each kind of list. That of a row's key is never one of these.
 const OF_KEYS: u8 = 0;
 const OF_POSITIONS: u8 = 1;
+
+/// The most positions in a list of those that were searched for.
+const LONGEST_LIST: usize = 4096;
+/// How many bytes of a list of positions say where they lie.
+const HEAD: usize = 16;
 
 /// The name of a lookup's hidden cache.
 pub(crate) fn named_keys(plan: &Plan) -> String {
@@ -104,14 +109,25 @@ fn pack(positions: &[u64]) -> Vec<u8> {
     list
 }
 
-/// Marks the positions of a list that [`pack`] has made. `None` if it is no such list.
+/// The lowest position of a list that [`pack`] has made, and how far the highest is above it.
+fn extent(head: &[u8; HEAD]) -> (u64, u64) {
+    let both = u128::from_le_bytes(*head);
+    (both as u64, (both >> 64) as u64)
+}
+
+fn reaches_into(head: &[u8; HEAD], marks: &Marks) -> bool {
+    let (lowest, span) = extent(head);
+    lowest < marks.window().end && marks.window().start <= lowest.saturating_add(span)
+}
+
+/// Marks the positions of such a list. `None` if it is too short to be one.
 fn mark_packed(list: &[u8], marks: &mut Marks) -> Option<()> {
-    let (lowest, rest) = list.split_first_chunk().map(|(lowest, rest)| (u64::from_le_bytes(*lowest), rest))?;
-    let span = u64::from_le_bytes(*rest.first_chunk()?);
-    if lowest < marks.window().end && marks.window().start <= lowest.checked_add(span)? {
-        // Each distance is read as the high end of a word. The bytes before the first one are those of `span`.
+    let head = list.first_chunk()?;
+    if reaches_into(head, marks) {
+        // Each distance is read as the high end of a word, which for the first one starts in the head.
+        let (lowest, span) = extent(head);
         let width = width_for(span);
-        let words = rest.array_windows().skip(width).step_by(width);
+        let words = list.array_windows().skip(HEAD + width - 8).step_by(width);
         marks.add(words.map(|word| lowest.wrapping_add(u64::from_le_bytes(*word) >> (64 - 8 * width))));
     }
     Some(())
@@ -121,7 +137,7 @@ fn mark_packed(list: &[u8], marks: &mut Marks) -> Option<()> {
 pub(super) struct NamedRows<'a> {
     plan: &'a Plan,
     lists: &'a Layers,
-    /// The positions of the rows that were noted by their keys.
+    /// The positions of the rows that were noted by their keys, as lists that each follow their length (u64).
     searched: Spool,
 }
 
@@ -140,7 +156,7 @@ impl<'a> NamedRows<'a> {
         let (positions, searched) = (rows.positions_for(rows), Mutex::new(store.scratch().spool(memory / 16)));
         let piece_bytes = (memory / 32 / workers.threads).clamp(1, PIECE_BYTES);
         let keys = gather_keys(plan, store, lists, memory / 4 * 3, workers)?;
-        keys.for_each_piece(piece_bytes, workers, |_, piece, found: &mut Vec<u8>| {
+        keys.for_each_piece(piece_bytes, workers, |_, piece, found: &mut Vec<u64>| {
             let (mut rows, mut presence) = (rows.sweep()?, Presence::new(&plan.codec));
             found.clear();
             for (nth, (key, _)) in piece.entries().enumerate() {
@@ -149,29 +165,43 @@ impl<'a> NamedRows<'a> {
                 } else if let Some(value) = rows.get(key)?
                     && presence.holds_for(Record { key, value })?
                 {
-                    found.extend(positions.of(value).into_iter().flat_map(u64::to_le_bytes));
+                    found.extend(positions.of(value));
                 }
             }
-            lock(&searched).append(found)
+            // Each list then spans few windows, and the others need not read it.
+            found.sort_unstable();
+            for list in found.chunks(LONGEST_LIST).map(pack) {
+                lock(&searched).append(&[&(list.len() as u64).to_le_bytes()[..], &list].concat())?;
+            }
+            Ok(())
         })?;
         Ok(Self { plan, lists, searched: searched.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner) })
     }
 
-    pub fn mark(&self, marks: &mut Marks) -> Result<()> {
-        /// So many positions are marked at a time.
-        const FEW: usize = 1024;
+    pub fn mark(&self, marks: &mut Marks, go_on: GoOn<'_>) -> Result<()> {
         let mut records = self.lists.cursor(Bound::Excluded(LIST_COUNT), Bound::Unbounded, false)?;
         while let Some((key, list)) = records.next()? {
+            go_on()?;
             if key.last() == Some(&OF_POSITIONS) {
                 mark_packed(list, marks).ok_or_else(|| self.plan.codec.damaged())?;
             }
         }
-        self.searched.for_each_block(|block| {
-            for words in block.as_chunks().0.chunks(FEW) {
-                marks.add(words.iter().copied().map(u64::from_le_bytes));
+        let (mut offset, mut front, mut list) = (0, [0; 8 + HEAD], Vec::new());
+        while offset < self.searched.len() {
+            go_on()?;
+            self.searched.read_at(&mut front, offset)?;
+            let len = front.first_chunk().map_or(0, |len| u64::from_le_bytes(*len));
+            if len > (HEAD + 8 * LONGEST_LIST) as u64 {
+                return Err(self.searched.damaged());
             }
-            Ok(())
-        })
+            if front.last_chunk().is_some_and(|head| reaches_into(head, marks)) {
+                list.resize(len as usize, 0);
+                self.searched.read_at(&mut list, offset + 8)?;
+                mark_packed(&list, marks).ok_or_else(|| self.searched.damaged())?;
+            }
+            offset += 8 + len;
+        }
+        Ok(())
     }
 }
 
