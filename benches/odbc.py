@@ -69,11 +69,13 @@ def main() -> None:
     sql(f"CREATE TABLE customers ({COLUMNS}, PRIMARY KEY (id))")
     sql(own.load.format(file="ref.csv", table="customers"))
     sql(own.analyze)
-    theirs = min(measure(own.export, folder)[0] for _ in range(args.runs))
-    ours = min(lkp("job") for _ in range(args.runs))
+    # The two take turns, so that a slow minute of the machine hits both.
+    builds = [(measure(own.export, folder)[0], lkp("job")) for _ in range(args.runs)]
+    theirs, ours = map(min, zip(*builds, strict=True))
     print(f"the export {theirs:.2f} s, building the cache {ours:.2f} s: {ours / theirs:.2f} times as long (goal 2)")
 
-    (theirs, expected), (ours, found) = (min(insert(by_lkp) for _ in range(args.runs)) for by_lkp in [False, True])
+    inserts = [(insert(by_lkp=False), insert(by_lkp=True)) for _ in range(args.runs)]
+    (theirs, expected), (ours, found) = map(min, zip(*inserts, strict=True))
     if found != expected:
         raise SystemExit(f"the tables differ: {expected} and {found}")
     print(f"the bulk loader {theirs:.2f} s, inserting {ours:.2f} s: {ours / theirs:.2f} times as long (goal 3)")

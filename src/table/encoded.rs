@@ -231,6 +231,7 @@ impl Encoded {
     }
 
     /// Whether it is time for [`Appender::take`]. Loose rows are counted only once they fill a frame.
+    #[cfg(feature = "cli")]
     pub fn is_full(&self) -> bool {
         self.rows > 0
     }
