@@ -2,6 +2,7 @@
 //! write one segment.
 
 use super::definition::{Definition, Origin, Tally};
+use super::gaps::GapWriter;
 use super::history::Versioning;
 use super::layout::{Codec, KEY_LIMIT};
 use super::range_index::IndexWriter;
@@ -50,7 +51,7 @@ pub(crate) struct Part<'a> {
     tally: Tally,
     key: Vec<u8>,
     payload: Vec<u8>,
-    scratch: Vec<u8>,
+    encoder: GapWriter,
     previous_group: Option<Vec<u8>>,
 }
 
@@ -77,14 +78,14 @@ impl Part<'_> {
         if let Some(history) = codec.layout().versioning() {
             write_version_order(history, self.builder.sequence, row, &mut self.key);
         } else {
-            codec.write_order(&codec.layout().order, row, &mut self.key);
+            self.encoder.write_order(codec, row, &mut self.key);
         }
         key::write_int(position.cast_signed(), &mut self.key);
 
         self.payload.clear();
         varint::write((group_len as u64) << 1 | u64::from(starts_run), &mut self.payload);
         varint::write(position, &mut self.payload);
-        codec.write_body(row, &mut self.scratch, &mut self.payload);
+        self.encoder.write_body(codec, row, &mut self.key, &mut self.payload);
 
         self.tally.rows += 1;
         if let Some(Datum::Int(value)) = self.builder.sequence.map(|column| row[column]) {
@@ -92,7 +93,7 @@ impl Part<'_> {
         }
         self.sorter.push(&self.key, &self.payload)?;
         if self.key.len() + self.payload.len() > KEPT_BUFFERS {
-            (self.key, self.payload, self.scratch) = Default::default();
+            (self.key, self.payload, self.encoder) = Default::default();
         }
         Ok(())
     }
@@ -146,7 +147,7 @@ impl Builder<'_> {
             tally: Tally::default(),
             key: Vec::new(),
             payload: Vec::new(),
-            scratch: Vec::new(),
+            encoder: GapWriter::default(),
             previous_group: None,
         }
     }

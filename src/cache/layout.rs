@@ -263,6 +263,15 @@ impl Codec {
     /// Appends a record's value from behind its header.
     #[inline]
     pub fn write_body(&self, row: &[Datum<'_>], scratch: &mut Vec<u8>, out: &mut Vec<u8>) {
+        self.write_search_keys(row, scratch, out);
+        for &column in &self.stored {
+            row::write(row[column], out);
+        }
+    }
+
+    /// Appends what a body has in front of its stored columns.
+    #[inline]
+    pub(super) fn write_search_keys(&self, row: &[Datum<'_>], scratch: &mut Vec<u8>, out: &mut Vec<u8>) {
         if !self.layout.indexed.is_empty() {
             for &column in &self.layout.indexed {
                 scratch.clear();
@@ -272,9 +281,6 @@ impl Codec {
             scratch.clear();
             self.write_order(&self.layout.preference, row, scratch);
             row::write(Datum::Binary(scratch), out);
-        }
-        for &column in &self.stored {
-            row::write(row[column], out);
         }
     }
 

@@ -14,6 +14,7 @@ mod duplicates;
 mod dynamic;
 mod fallbacks;
 mod flaws;
+mod gaps;
 mod history;
 mod layout;
 mod lifecycle;

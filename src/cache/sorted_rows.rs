@@ -7,6 +7,7 @@ use super::build::Builder;
 use super::definition::Tally;
 use super::duplicates::{Detector, clash};
 use super::flaws::Flaw;
+use super::gaps::fill_gaps;
 use super::layout::{LAST, Record};
 use super::range_index::{IndexRows, IndexWriter};
 use crate::disk::sort::Piece;
@@ -20,6 +21,8 @@ use crate::value::{Arena, key, varint};
 struct Row<'a> {
     /// Its key is the row's group, and the header of its value is the row's position in the source.
     record: Record<'a>,
+    /// This fills the [gaps](super::gaps) in that value.
+    sort_key: &'a [u8],
     /// Whether the row before it in the source has another key. It is known only for a source that must be grouped.
     starts_stretch: bool,
 }
@@ -96,7 +99,7 @@ impl<'a> RowWriter<'a> {
             let mut value = payload?;
             let marks = varint::read(&mut value)?;
             let key = sort_key.get(..marks as usize >> 1)?;
-            Some(Row { record: Record { key, value }, starts_stretch: marks & 1 == 1 })
+            Some(Row { record: Record { key, value }, sort_key, starts_stretch: marks & 1 == 1 })
         });
         row.ok_or_else(|| self.builder.codec.damaged())
     }
@@ -161,7 +164,7 @@ impl<'a> RowWriter<'a> {
         }
         let (mut suffix, mut header) = (Vec::new(), Vec::new());
         for (nth, &continues) in buffers.continues.iter().enumerate() {
-            let Record { key: group, value } = self.row(piece, nth)?.record;
+            let Row { record: Record { key: group, value }, sort_key, .. } = self.row(piece, nth)?;
             let is_first = count.ordinal == 0 && !is_dynamic;
             suffix.clear();
             header.clear();
@@ -177,6 +180,7 @@ impl<'a> RowWriter<'a> {
             }
             let mut body = value;
             varint::read(&mut body);
+            let body = fill_gaps(sort_key, body, &mut header).ok_or_else(|| self.builder.codec.damaged())?;
             // Merges and diffs of a dynamic cache ask for any of its keys.
             let is_probed = is_first || is_dynamic || !continues && !is_indexed;
             let offset = out.encode((group, &suffix), Some((&header, body)), is_probed);

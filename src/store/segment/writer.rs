@@ -235,8 +235,10 @@ impl<'a> PieceWriter<'a> {
         record::write_head(key.len() + suffix.len(), value.map(|(header, body)| header.len() + body.len()), bytes);
         bytes.extend_from_slice(key);
         let (header, body) = value.unwrap_or_default();
-        // These have a byte or two, for which a call of `memcpy` is slow.
-        suffix.iter().chain(header).for_each(|&byte| bytes.push(byte));
+        for part in [suffix, header] {
+            // These often have a byte or two, for which a call of `memcpy` is slow.
+            if part.len() <= 4 { part.iter().for_each(|&byte| bytes.push(byte)) } else { bytes.extend_from_slice(part) }
+        }
         if body.len() < self.segment.sizes.piece / 8 {
             bytes.extend_from_slice(body)
         } else {

@@ -1,0 +1,80 @@
+//! Keeps a build from sorting a row's texts twice.
+//!
+//! The rows of a group are in the order of their values, so a row's sort key has most of its texts. The body that is
+//! sorted with the key has a *gap* for each of those, which is a NULL, and the gaps are filled when the row is written.
+//!
+//! The key ends with a list of the gaps, behind all that decides its order, and then with that list's length (u16). The
+//! list has three varints for each gap: how many bytes of the body lie between it and the one before, where its text
+//! starts in the key, and how long that is.
+
+use super::layout::Codec;
+use crate::value::{Datum, row, varint};
+
+/// To note a gap takes about as many bytes as a text of this length.
+const NOTE_BYTES: usize = 4;
+/// Only so much of a key fills gaps, because a row with its gaps filled is copied once more. It also bounds the list.
+const MOST_KEY_BYTES: usize = 16 << 10;
+
+/// Encodes rows with gaps, and keeps its buffers from one to the next.
+#[derive(Default)]
+pub(super) struct GapWriter {
+    /// For each column, where the sort key has its text and how long that is. The length is 0 if it gets no gap.
+    texts: Vec<(usize, usize)>,
+    scratch: Vec<u8>,
+}
+
+impl GapWriter {
+    /// Appends the row's place in the order of its group to a sort key.
+    #[inline]
+    pub fn write_order(&mut self, codec: &Codec, row: &[Datum<'_>], key: &mut Vec<u8>) {
+        self.texts.resize(row.len(), (0, 0));
+        for sort in &codec.layout().order {
+            let start = key.len();
+            codec.write_order(std::slice::from_ref(sort), row, key);
+            if let Datum::String(text) | Datum::Binary(text) = row[sort.column] {
+                // A key has a byte on either side of a text, and more only if the text needs an escape.
+                let is_verbatim =
+                    !sort.descending && !codec.is_folded(sort.column) && key.len() - start == text.len() + 2;
+                if is_verbatim && text.len() > NOTE_BYTES && key.len() <= MOST_KEY_BYTES {
+                    self.texts[sort.column] = (start + 1, text.len());
+                }
+            }
+        }
+    }
+
+    /// Appends a row's body, and ends its key. The gaps are those that [`GapWriter::write_order`] has found since the last
+    /// call.
+    #[inline]
+    pub fn write_body(&mut self, codec: &Codec, row: &[Datum<'_>], key: &mut Vec<u8>, body: &mut Vec<u8>) {
+        let (Self { texts, scratch }, list_start, mut after_gap) = (self, key.len(), body.len());
+        codec.write_search_keys(row, scratch, body);
+        for &column in codec.stored() {
+            match texts.get_mut(column).map(std::mem::take) {
+                Some((start, len @ 1..)) => {
+                    [body.len() - after_gap, start, len].into_iter().for_each(|it| varint::write(it as u64, key));
+                    row::write(Datum::Null, body);
+                    after_gap = body.len();
+                }
+                _ => row::write(row[column], body),
+            }
+        }
+        key.extend(((key.len() - list_start) as u16).to_le_bytes());
+    }
+}
+
+/// Appends a body to `front` up to its last gap, with the gaps filled, and returns the rest of it.
+#[inline(always)]
+pub(super) fn fill_gaps<'a>(key: &[u8], mut body: &'a [u8], front: &mut Vec<u8>) -> Option<&'a [u8]> {
+    let (key, list_len) = key.split_last_chunk()?;
+    let (key, mut gaps) = key.split_at(key.len().checked_sub(u16::from_le_bytes(*list_len).into())?);
+    while !gaps.is_empty() {
+        let mut number = || varint::read(&mut gaps).map(|number| number as usize);
+        let (between, start, len) = (number()?, number()?, number()?);
+        if between > 0 {
+            front.extend_from_slice(body.split_off(..between)?);
+        }
+        body.split_off_first()?;
+        row::write(Datum::Binary(key.get(start..)?.get(..len)?), front);
+    }
+    Some(body)
+}
