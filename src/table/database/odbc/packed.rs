@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::Odbc;
+use super::{Odbc, postgres};
 use crate::disk::alongside;
 use crate::error::Result;
 use crate::table::database::connection::{Connection, EachFramedRow, list, text};
@@ -72,7 +72,7 @@ pub(super) fn scan(
     each: EachFramedRow<'_>,
 ) -> Result<Option<String>> {
     if blocks > MOST_BLOCKS {
-        keep_freed_memory(odbc)?;
+        postgres::keep_freed_memory(odbc)?;
     }
     let (names, aggregates) = (list((0..fields.len()).map(|at| format!("c{at}"))), aggregates(fields));
     // The last range has no end, so no row depends on the number of blocks.
@@ -103,14 +103,6 @@ pub(super) fn scan(
         std::mem::swap(&mut page, &mut next_page);
     }
     Ok(None)
-}
-
-/// Spares the server the page faults that are otherwise a large part of its time for each range.
-///
-/// After each statement, glibc gives the freed memory back to the system, unless the process has once freed a block that
-/// is half as large (see `M_MMAP_THRESHOLD` in mallopt(3)). This makes and frees such a block.
-fn keep_freed_memory(odbc: &mut Odbc) -> Result<()> {
-    odbc.texts::<1>("SELECT octet_length(repeat(repeat('x', 1000), 4000))", &[]).map(drop)
 }
 
 /// The number of rows, the number of values that are not NULL, and all values of one column after the other.

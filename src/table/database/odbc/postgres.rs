@@ -85,6 +85,14 @@ pub(super) fn scan(
     })
 }
 
+/// Spares the server the page faults that are otherwise about a tenth of its time for statements with long texts.
+///
+/// After each statement, glibc gives the freed memory back to the system, unless the process has once freed a block that
+/// is half as large (see `M_MMAP_THRESHOLD` in mallopt(3)). This makes and frees such a block.
+pub(super) fn keep_freed_memory(odbc: &mut Odbc) -> Result<()> {
+    odbc.texts::<1>("SELECT octet_length(repeat(repeat('x', 1000), 4000))", &[]).map(drop)
+}
+
 /// Binds each column as one array of the server's own. The types have no lengths, so no cast can cut a value.
 pub(super) fn insert(odbc: &mut Odbc, target: &Target, rows: &[&[Datum<'_>]]) -> Result<()> {
     let unnested = target.terms(TargetColumn::is_inserted, |_, TargetColumn { field, .. }| match field.stored {

@@ -18,6 +18,9 @@ use crate::table::database::target::{Generated, Step, Target, TargetColumn};
 use crate::value::{Datum, row};
 
 pub(super) fn write(odbc: &mut Odbc, target: &Target, rows: &mut dyn Reader) -> Result<()> {
+    if odbc.server.product == Product::Postgres {
+        postgres::keep_freed_memory(odbc)?;
+    }
     with_identity_values(odbc, target, |odbc| {
         for_each_group(odbc, target, rows, |odbc, steps| apply_group(odbc, target, steps))
     })?;
