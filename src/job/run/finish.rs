@@ -25,12 +25,12 @@ impl Run<'_> {
             || self.plan.outputs.iter().any(|output| !matches!(output.rows, Rows::Input { .. }))
             || self.plan.outputs.iter().any(|output| output.encoding.is_columnar())
             || self.bookmark.outputs.iter().any(|state| is_encoded_at_finish(state) || state.is_object());
-        if needs_checkpoint {
+        if !snapshots.is_empty() && !self.is_cut_short() {
+            self.delete_missing(&snapshots)?;
+        } else if needs_checkpoint {
             checkpoint::flush(&mut self.store, &mut self.stages, &self.bookmark)?;
         }
-        if !self.is_cut_short() {
-            self.delete_missing(&snapshots)?;
-        } else if !snapshots.is_empty() {
+        if !snapshots.is_empty() && self.is_cut_short() {
             self.context.job.warn("a dry run that stops at its limit leaves out the deletes of `delete_missing`");
         }
         (0..self.plan.outputs.len()).try_for_each(|output| self.end_output(output))?;
@@ -66,19 +66,33 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// Leaves the store flushed.
     fn delete_missing(&mut self, snapshots: &[usize]) -> Result<()> {
         let Self { context, store, plan, bookmark, stages } = self;
-        let workers = Workers { threads: context.resources.threads, go_on: &|| context.job.go_on() };
-        let memory = context.resources.build_memory() / snapshots.len().max(1);
-        let find = |&lookup: &usize| {
-            let plan = &plan.lookups[lookup].plan;
-            let at_start = caches::layers_at_start(store, plan)?;
-            Ok((lookup, MissingKeys::find(plan, store, at_start.as_deref(), bookmark.started(), memory, workers)?))
-        };
-        let missing = snapshots.iter().map(find).collect::<Result<Vec<_>>>()?;
-        if bookmark.phase == Phase::Loading {
-            missing.iter().try_for_each(|(lookup, keys)| keys.check_share(&bookmark.lookups[*lookup].counts))?;
+        let (plan_of, memory) = (|lookup: usize| &plan.lookups[lookup].plan, context.resources.build_memory());
+        // Small changes wait for the deletes, after which the named keys need not be written at all.
+        let can_wait = store.overlay_memory() <= memory / 4
+            && snapshots.iter().all(|&lookup| store.find(&caches::at_start(plan_of(lookup))).is_some());
+        if !can_wait {
+            checkpoint::flush(store, stages, bookmark)?;
         }
+        let workers = Workers { threads: context.resources.threads, go_on: &|| context.job.go_on() };
+        let memory = (memory - store.overlay_memory()) / snapshots.len();
+        let find = |&lookup: &usize| {
+            let at_start = caches::layers_at_start(store, plan_of(lookup))?;
+            let keys =
+                MissingKeys::find(plan_of(lookup), store, at_start.as_deref(), bookmark.started(), memory, workers)?;
+            if let Some(keys) = keys.as_ref().filter(|_| bookmark.phase == Phase::Loading) {
+                keys.check_share(&bookmark.lookups[lookup].counts)?;
+            }
+            Ok(keys.map(|keys| (lookup, keys)))
+        };
+        let missing: Vec<_> = match snapshots.iter().map(find).filter_map(Result::transpose).collect() {
+            Ok(missing) => missing,
+            // The next attempt should not have to load the rows again.
+            Err(error) if can_wait => return checkpoint::flush(store, stages, bookmark).and(Err(error)),
+            Err(error) => return Err(error),
+        };
         for (lookup, keys) in missing {
             keys.warnings.iter().for_each(|warning| context.job.warn(warning));
             bookmark.phase = Phase::DeletingMissing;

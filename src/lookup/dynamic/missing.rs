@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use super::marks::Marks;
-use super::named::{NamedRows, latest_time};
+use super::named::{NamedRows, are_forgotten, forget_keys, latest_time};
 use super::versions::{is_before, later, mark};
 use crate::batch::{Frame, Workspace};
 use crate::cache::{Cell, DynamicWriter, LAST, OwnedRecord, Presence, Record, stored_name};
@@ -87,7 +87,8 @@ impl<'p> MissingKeys<'p> {
     /// `at_start` is the cache as the run found it, which a run that an earlier version began may lack. Such a run has
     /// noted no positions.
     ///
-    /// The store must be flushed, so that its segments hold all. The result keeps an eighth of `memory`.
+    /// Without it the store must be flushed. The result keeps an eighth of `memory`, and is `None` if the run has
+    /// deleted these keys already.
     pub fn find(
         plan: &'p Plan,
         store: &Store,
@@ -95,7 +96,10 @@ impl<'p> MissingKeys<'p> {
         started: Timestamp,
         memory: usize,
         workers: Workers<'_>,
-    ) -> Result<Self> {
+    ) -> Result<Option<Self>> {
+        if are_forgotten(plan, store)? {
+            return Ok(None);
+        }
         let cache = store.find(&stored_name(plan.name())).ok_or_else(|| plan.codec.damaged())?;
         let (rows, time) = (store.layers(cache)?, closing_time(plan, store, started)?);
         let records = store.sorter(memory / 16);
@@ -115,7 +119,15 @@ impl<'p> MissingKeys<'p> {
         })?;
         let found = found.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner);
         let warnings = found.warnings(plan, rows)?;
-        Ok(Self { plan, cache, time, found, is_counted_at_start: at_start.is_some(), memory: memory / 16, warnings })
+        Ok(Some(Self {
+            plan,
+            cache,
+            time,
+            found,
+            is_counted_at_start: at_start.is_some(),
+            memory: memory / 16,
+            warnings,
+        }))
     }
 
     /// Fails if too many keys would go. `counts` are those of the run.
@@ -164,7 +176,8 @@ impl<'p> MissingKeys<'p> {
             }
         }
         writer.save_tally()?;
-        flush(writer.store, deleted)
+        forget_keys(self.plan, store)?;
+        flush(store, deleted)
     }
 }
 
@@ -194,7 +207,7 @@ fn closing_value<'a>(plan: &Plan, open: Record<'a>, time: Datum<'a>, arena: &'a 
 /// What the threads share while they read the cache for rows without a mark.
 struct Survey<'a> {
     plan: &'a Plan,
-    /// The version of the cache that the positions are in, and the latest one.
+    /// The version of the cache that the positions are in, and the latest segments. Only named keys are newer still.
     base: &'a Layers,
     rows: &'a Layers,
     time: Datum<'a>,

@@ -56,6 +56,20 @@ pub(super) fn note_time(store: &mut Store, named: CacheId, plan: &Plan, at: Datu
     store.write(named, Key::new(LATEST, store.seed()), Some(Cell::new(at, &mut Vec::new(), &arena).bytes()))
 }
 
+/// Whether [`forget_keys`] has been called.
+pub(super) fn are_forgotten(plan: &Plan, store: &Store) -> Result<bool> {
+    store.find(&named_keys(plan)).map_or(Ok(false), |named| Ok(store.get(named, LIST_COUNT)? == Some(&[])))
+}
+
+/// Drops the named keys, once all others are deleted. Those that no checkpoint has written yet then never are.
+pub(super) fn forget_keys(plan: &Plan, store: &mut Store) -> Result<()> {
+    let (name, named) = (named_keys(plan), store.cache(&named_keys(plan)));
+    let latest = store.get(named, LATEST)?.map(<[u8]>::to_vec);
+    store.remove(&name);
+    latest.map_or(Ok(()), |latest| store.put(named, LATEST, &latest))?;
+    store.put(named, LIST_COUNT, &[])
+}
+
 /// The keys of a frame, as the values of two records.
 #[derive(Default)]
 pub(super) struct Lists {
@@ -136,14 +150,15 @@ fn mark_packed(list: &[u8], marks: &mut Marks) -> Option<()> {
 /// The positions of all the rows that a run has named, apart from closed versions.
 pub(super) struct NamedRows<'a> {
     plan: &'a Plan,
-    lists: &'a Layers,
+    store: &'a Store,
+    named: CacheId,
     /// The positions of the rows that were noted by their keys, as lists that each follow their length (u64).
     searched: Spool,
 }
 
 impl<'a> NamedRows<'a> {
     /// Searches `rows` for the keys that were noted as such. `on_repeat` gets such a key each time that it comes again.
-    /// The store must be flushed. The result keeps a sixteenth of `memory`.
+    /// The result keeps a sixteenth of `memory`.
     pub fn find(
         plan: &'a Plan,
         store: &'a Store,
@@ -152,10 +167,10 @@ impl<'a> NamedRows<'a> {
         workers: Workers<'_>,
         on_repeat: impl Fn(&[u8]) + Sync,
     ) -> Result<Self> {
-        let lists = store.layers(store.find(&named_keys(plan)).ok_or_else(|| plan.codec.damaged())?)?;
+        let named = store.find(&named_keys(plan)).ok_or_else(|| plan.codec.damaged())?;
         let (positions, searched) = (rows.positions_for(rows), Mutex::new(store.scratch().spool(memory / 16)));
         let piece_bytes = (memory / 32 / workers.threads).clamp(1, PIECE_BYTES);
-        let keys = gather_keys(plan, store, lists, memory / 4 * 3, workers)?;
+        let keys = gather_keys(plan, store, named, memory / 4 * 3, workers)?;
         keys.for_each_piece(piece_bytes, workers, |_, piece, found: &mut Vec<u64>| {
             let (mut rows, mut presence) = (rows.sweep()?, Presence::new(&plan.codec));
             found.clear();
@@ -175,11 +190,16 @@ impl<'a> NamedRows<'a> {
             }
             Ok(())
         })?;
-        Ok(Self { plan, lists, searched: searched.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner) })
+        Ok(Self {
+            plan,
+            store,
+            named,
+            searched: searched.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner),
+        })
     }
 
     pub fn mark(&self, marks: &mut Marks, go_on: GoOn<'_>) -> Result<()> {
-        let mut records = self.lists.cursor(Bound::Excluded(LIST_COUNT), Bound::Unbounded, false)?;
+        let mut records = self.store.cursor(self.named, Bound::Excluded(LIST_COUNT), Bound::Unbounded, false)?;
         while let Some((key, list)) = records.next()? {
             go_on()?;
             if key.last() == Some(&OF_POSITIONS) {
@@ -206,8 +226,8 @@ impl<'a> NamedRows<'a> {
 }
 
 /// Every key that was noted as such, as often as it was.
-fn gather_keys(plan: &Plan, store: &Store, lists: &Layers, memory: usize, workers: Workers<'_>) -> Result<Gathered> {
-    let records = Mutex::new(lists.cursor(Bound::Excluded(LATEST), Bound::Unbounded, false)?);
+fn gather_keys(plan: &Plan, store: &Store, named: CacheId, memory: usize, workers: Workers<'_>) -> Result<Gathered> {
+    let records = Mutex::new(store.cursor(named, Bound::Excluded(LATEST), Bound::Unbounded, false)?);
     let gather = || {
         let mut sorter = store.sorter(memory / 4 * 3 / workers.threads);
         loop {
