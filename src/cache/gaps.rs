@@ -78,3 +78,50 @@ pub(super) fn fill_gaps<'a>(key: &[u8], mut body: &'a [u8], front: &mut Vec<u8>)
     }
     Some(body)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cache::{Collation, Kind, Layout, Nulls, SortColumn};
+    use crate::value::{Column, Type};
+
+    #[test]
+    fn a_body_with_its_gaps_filled_is_the_whole_body() {
+        let (long, mut random) = (vec![b'x'; MOST_KEY_BYTES / 2], fastrand::Rng::with_seed(0));
+        let texts = [&b""[..], b"abc", b"Some Name", b"a\0zero and a\x01one", &[b'y'; 200], &long];
+        let (mut writer, mut gapped) = (GapWriter::default(), 0);
+        for _ in 0..500 {
+            let mut sorted = vec![1, 2, 3, 4];
+            random.shuffle(&mut sorted);
+            let types = [Type::Int, Type::String, Type::Int, Type::Binary, Type::String];
+            let layout = Layout {
+                kind: Kind::Static,
+                columns: types.map(|ty| Column::new("c", ty)).into(),
+                key: vec![0],
+                order: sorted.iter().map(|&column| SortColumn { column, descending: random.u8(..4) == 0 }).collect(),
+                indexed: sorted[..random.usize(..2)].to_vec(),
+                preference: Vec::new(),
+                nulls: Nulls::High,
+                collation: Collation::Binary,
+                trim: random.bool(),
+                prefixes: None,
+            };
+            let codec = Codec::new("c", layout).unwrap();
+            let row = types.map(|ty| match (ty, texts.get(random.usize(..=texts.len()))) {
+                (_, None) => Datum::Null,
+                (Type::String, Some(text)) => Datum::String(text),
+                (Type::Binary, Some(text)) => Datum::Binary(text),
+                _ => Datum::Int(random.i64(..)),
+            });
+
+            let (mut key, mut body, mut whole, mut filled) = (vec![7], Vec::new(), Vec::new(), Vec::new());
+            writer.write_order(&codec, &row, &mut key);
+            writer.write_body(&codec, &row, &mut key, &mut body);
+            codec.write_body(&row, &mut Vec::new(), &mut whole);
+            let rest = fill_gaps(&key, &body, &mut filled).unwrap();
+            assert_eq!([&filled[..], rest].concat(), whole);
+            gapped += usize::from(body.len() < whole.len());
+        }
+        assert!(gapped > 100);
+    }
+}
