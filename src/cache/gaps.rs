@@ -15,7 +15,7 @@ const NOTE_BYTES: usize = 4;
 /// Only so much of a key fills gaps, because a row with its gaps filled is copied once more. It also bounds the list.
 const MOST_KEY_BYTES: usize = 16 << 10;
 
-/// Encodes rows with gaps, and keeps its buffers from one to the next.
+/// Encodes the rows of one cache with gaps, and keeps its buffers from one to the next.
 #[derive(Default)]
 pub(super) struct GapWriter {
     /// For each column, where the sort key has its text and how long that is. The length is 0 if it gets no gap.
@@ -89,8 +89,8 @@ mod tests {
     fn a_body_with_its_gaps_filled_is_the_whole_body() {
         let (long, mut random) = (vec![b'x'; MOST_KEY_BYTES / 2], fastrand::Rng::with_seed(0));
         let texts = [&b""[..], b"abc", b"Some Name", b"a\0zero and a\x01one", &[b'y'; 200], &long];
-        let (mut writer, mut gapped) = (GapWriter::default(), 0);
-        for _ in 0..500 {
+        let mut gapped = 0;
+        for _ in 0..100 {
             let mut sorted = vec![1, 2, 3, 4];
             random.shuffle(&mut sorted);
             let types = [Type::Int, Type::String, Type::Int, Type::Binary, Type::String];
@@ -106,21 +106,23 @@ mod tests {
                 trim: random.bool(),
                 prefixes: None,
             };
-            let codec = Codec::new("c", layout).unwrap();
-            let row = types.map(|ty| match (ty, texts.get(random.usize(..=texts.len()))) {
-                (_, None) => Datum::Null,
-                (Type::String, Some(text)) => Datum::String(text),
-                (Type::Binary, Some(text)) => Datum::Binary(text),
-                _ => Datum::Int(random.i64(..)),
-            });
+            let (codec, mut writer) = (Codec::new("c", layout).unwrap(), GapWriter::default());
+            for _ in 0..5 {
+                let row = types.map(|ty| match (ty, texts.get(random.usize(..=texts.len()))) {
+                    (_, None) => Datum::Null,
+                    (Type::String, Some(text)) => Datum::String(text),
+                    (Type::Binary, Some(text)) => Datum::Binary(text),
+                    _ => Datum::Int(random.i64(..)),
+                });
 
-            let (mut key, mut body, mut whole, mut filled) = (vec![7], Vec::new(), Vec::new(), Vec::new());
-            writer.write_order(&codec, &row, &mut key);
-            writer.write_body(&codec, &row, &mut key, &mut body);
-            codec.write_body(&row, &mut Vec::new(), &mut whole);
-            let rest = fill_gaps(&key, &body, &mut filled).unwrap();
-            assert_eq!([&filled[..], rest].concat(), whole);
-            gapped += usize::from(body.len() < whole.len());
+                let (mut key, mut body, mut whole, mut filled) = (vec![7], Vec::new(), Vec::new(), Vec::new());
+                writer.write_order(&codec, &row, &mut key);
+                writer.write_body(&codec, &row, &mut key, &mut body);
+                codec.write_body(&row, &mut Vec::new(), &mut whole);
+                let rest = fill_gaps(&key, &body, &mut filled).unwrap();
+                assert_eq!([&filled[..], rest].concat(), whole);
+                gapped += usize::from(body.len() < whole.len());
+            }
         }
         assert!(gapped > 100);
     }

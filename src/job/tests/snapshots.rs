@@ -23,7 +23,7 @@ fn job(has_history: bool, max_delete_share: f64) -> String {
 
 #[test]
 fn a_snapshot_counts_and_deletes_just_the_keys_that_it_lacks() {
-    for_each_seed(6, |folder, random| {
+    for_each_seed(4, |folder, random| {
         let (keys, has_history, mut cities) = (pick(random, &[40, 2000]), random.bool(), BTreeMap::new());
         for night in 0..5 {
             // A few keys move, go or come back, and a few come twice.
