@@ -120,31 +120,18 @@ fn cells_from(mut value: &[u8], field: usize) -> Option<&[u8]> {
 /// Tells the records of a dynamic cache that are the newest of their keys, and open if the cache has a history.
 pub(crate) struct Presence<'c> {
     codec: &'c Codec,
-    /// In a history, the field that says whether a version is open, and the cell that lkp gives it if it is.
-    open: Option<(usize, Vec<u8>)>,
     arena: Arena,
 }
 
 impl<'c> Presence<'c> {
     pub fn new(codec: &'c Codec) -> Self {
-        let open = codec.layout().versioning().and_then(|history| {
-            let mut cell = Vec::new();
-            row::write(history.open_value(), &mut cell);
-            Some((codec.field_of(history.deciding_column())?, cell))
-        });
-        Self { codec, open, arena: Arena::new() }
+        Self { codec, arena: Arena::new() }
     }
 
-    #[inline(always)]
     pub fn holds_for(&mut self, record: Record<'_>) -> Result<bool> {
-        let is_open = |(field, open): &(usize, Vec<u8>)| {
-            let cell = cells_from(record.value, *field).and_then(|cells| cells.get(..open.len()));
-            cell.is_some_and(|cell| crate::disk::record::same(cell, open))
-        };
-        Ok(record.key.last() == Some(&LAST) && (self.open.as_ref().is_some_and(is_open) || self.decide(record)?))
-    }
-
-    fn decide(&mut self, record: Record<'_>) -> Result<bool> {
+        if record.key.last() != Some(&LAST) {
+            return Ok(false);
+        }
         self.arena.reset();
         let (codec, layout, arena) = (self.codec, self.codec.layout(), &self.arena);
         match layout.versioning() {
