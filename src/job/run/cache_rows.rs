@@ -19,11 +19,12 @@ impl Run<'_> {
         let (context, output, started, scratch) = (*context, &plan.outputs[nth], bookmark.started(), store.scratch());
         let workers = Workers { threads: context.resources.threads, go_on: &|| context.job.go_on() };
         let room = context.resources.room.usual;
+        let no_rows = || Encoded::new(&output.encoding, scratch.spool(usize::MAX));
         let staged = InOrder::new((&mut stages.outputs[nth], &mut bookmark.outputs[nth]));
 
         // Each task encodes the rows that `list` gives it, and writes them after those of the tasks before it.
         let write_task = |ticket: &Ticket<'_>, list: &mut dyn FnMut(Push<'_>) -> Result<()>| {
-            let mut encoded = Encoded::new(&output.encoding, scratch.spool(usize::MAX));
+            let mut encoded = no_rows();
             let write = |encoded: &mut Encoded| {
                 encoded.end_loose_rows()?;
                 let mut turn = staged.wait(ticket)?;
@@ -41,9 +42,7 @@ impl Run<'_> {
         };
 
         match &output.rows {
-            // An input that is done is not given up for an interrupt.
-            Rows::Input { .. } => Workers { go_on: &|| Ok(()), ..workers }
-                .evaluate_each(1, |ticket| write_task(ticket, &mut |_| Ok(())))?,
+            Rows::Input { .. } => {}
             Rows::Cache(lookup, view) => {
                 let planned = &plan.lookups[*lookup];
                 let (codec, layers) = (&planned.plan.codec, remote::layers_of(store, planned)?);
@@ -79,6 +78,8 @@ impl Run<'_> {
             }
         }
         let (stage, state) = staged.into_inner();
+        // This gives an output that has no rows its header.
+        stage.take(state, &mut no_rows())?;
         stage.settle(state)
     }
 }
