@@ -8,6 +8,7 @@
 mod marks;
 mod missing;
 mod named;
+mod position_list;
 mod row_type;
 mod rules;
 mod storable;

@@ -8,6 +8,7 @@ use std::ops::Bound;
 use std::sync::Mutex;
 
 use super::marks::Marks;
+use super::position_list::{HEAD, mark_packed, pack, reaches_into};
 use super::unchanged::InSegments;
 use super::versions::is_before;
 use crate::cache::{Cell, Presence, Record, stored_name};
@@ -26,8 +27,6 @@ const OF_POSITIONS: u8 = 1;
 
 /// The most positions in a list of those that were searched for.
 const LONGEST_LIST: usize = 4096;
-/// How many bytes of a list of positions say where they lie.
-const HEAD: usize = 16;
 
 /// The name of a lookup's hidden cache.
 pub(crate) fn named_keys(plan: &Plan) -> String {
@@ -63,7 +62,8 @@ pub(super) fn are_forgotten(plan: &Plan, store: &Store) -> Result<bool> {
 
 /// Drops the named keys, once all others are deleted. Those that no checkpoint has written yet then never are.
 pub(super) fn forget_keys(plan: &Plan, store: &mut Store) -> Result<()> {
-    let (name, named) = (named_keys(plan), store.cache(&named_keys(plan)));
+    let name = named_keys(plan);
+    let named = store.cache(&name);
     let latest = store.get(named, LATEST)?.map(<[u8]>::to_vec);
     store.remove(&name);
     latest.map_or(Ok(()), |latest| store.put(named, LATEST, &latest))?;
@@ -104,47 +104,6 @@ impl Lists {
         }
         store.put(named, LIST_COUNT, &(count + 1).to_be_bytes())
     }
-}
-
-/// How many bytes the distances take that go up to `span`.
-fn width_for(span: u64) -> usize {
-    span.max(1).ilog2() as usize / 8 + 1
-}
-
-/// The lowest position, how far the highest is above it, and then how far each is, in as few bytes as will do.
-fn pack(positions: &[u64]) -> Vec<u8> {
-    let Some((lowest, highest)) = positions.iter().min().zip(positions.iter().max()) else { return Vec::new() };
-    let (width, mut list) = (width_for(highest - lowest), Vec::with_capacity(8 * (positions.len() + 3)));
-    list.extend([*lowest, highest - lowest].map(u64::to_le_bytes).as_flattened());
-    for position in positions {
-        list.extend_from_slice(&(position - lowest).to_le_bytes());
-        list.truncate(list.len() - (8 - width));
-    }
-    list
-}
-
-/// The lowest position of a list that [`pack`] has made, and how far the highest is above it.
-fn extent(head: &[u8; HEAD]) -> (u64, u64) {
-    let both = u128::from_le_bytes(*head);
-    (both as u64, (both >> 64) as u64)
-}
-
-fn reaches_into(head: &[u8; HEAD], marks: &Marks) -> bool {
-    let (lowest, span) = extent(head);
-    lowest < marks.window().end && marks.window().start <= lowest.saturating_add(span)
-}
-
-/// Marks the positions of such a list. `None` if it is too short to be one.
-fn mark_packed(list: &[u8], marks: &mut Marks) -> Option<()> {
-    let head = list.first_chunk()?;
-    if reaches_into(head, marks) {
-        // Each distance is read as the high end of a word, which for the first one starts in the head.
-        let (lowest, span) = extent(head);
-        let width = width_for(span);
-        let words = list.array_windows().skip(HEAD + width - 8).step_by(width);
-        marks.add(words.map(|word| lowest.wrapping_add(u64::from_le_bytes(*word) >> (64 - 8 * width))));
-    }
-    Some(())
 }
 
 /// The positions of all the rows that a run has named, apart from closed versions.
