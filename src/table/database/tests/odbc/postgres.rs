@@ -2,10 +2,10 @@
 
 use super::Server;
 use crate::error::ErrorKind::{Data, Job, Storage};
-use crate::table::Chunk;
 use crate::table::database::tests::{Database, fails, read};
 use crate::table::database::{Mode, open};
 use crate::table::samples::{columns, lines, read_all, shape};
+use crate::table::{Chunk, Reader};
 
 impl Server {
     /// A schema of its own.
@@ -14,6 +14,15 @@ impl Server {
         let server = Self::new(&format!("ConnSettings=SET search_path TO {schema};{more}"));
         server.database.run(&format!("CREATE SCHEMA {schema}"));
         server
+    }
+
+    /// A new table with the rows of a query, and a reader that has given the first of them.
+    fn after_first_row(&self, query: &str) -> (String, Box<dyn Reader>) {
+        let table = self.table("t");
+        self.database.run(&format!("CREATE TABLE {table} AS {query}"));
+        let mut reader = open(&self.database.table(&table), &shape("")).unwrap();
+        assert!(reader.next(&mut Chunk::default(), 1, 1).unwrap());
+        (table, reader)
     }
 
     /// With this protocol, a statement that fails does not take its transaction with it, as the standard says.
@@ -102,11 +111,8 @@ fn a_table_in_packed_ranges_has_the_rows_that_a_cursor_gives() {
 #[ignore = "needs PostgreSQL"]
 fn all_packed_ranges_show_the_table_at_one_moment() {
     let server = Server::postgres("");
-    let (database, table) = (&server.database, server.table("t"));
-    database.run(&format!("CREATE TABLE {table} AS SELECT n, repeat('x', 100) s FROM generate_series(1, 40000) n"));
-    let mut reader = open(&database.table(&table), &shape("")).unwrap();
-    let mut chunk = Chunk::default();
-    assert!(reader.next(&mut chunk, 1, 1).unwrap());
+    let (table, mut reader) = server.after_first_row("SELECT n, repeat('x', 100) s FROM generate_series(1, 40000) n");
+    let database = &server.database;
     let is_packing = format!("SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'SELECT count(*), 0 %{table}%'");
     assert_eq!(database.select(&is_packing), ["1"]);
 
@@ -119,12 +125,9 @@ fn all_packed_ranges_show_the_table_at_one_moment() {
 #[ignore = "needs PostgreSQL"]
 fn compressed_values_are_not_packed() {
     let server = Server::postgres("");
-    let (database, table) = (&server.database, server.table("t"));
-    database.run(&format!("CREATE TABLE {table} AS SELECT repeat('x', 50000) s FROM generate_series(1, 500)"));
-    let mut reader = open(&database.table(&table), &shape("")).unwrap();
-    assert!(reader.next(&mut Chunk::default(), 1, 1).unwrap());
+    let (table, _reader) = server.after_first_row("SELECT repeat('x', 50000) s FROM generate_series(1, 500)");
     let statements = format!(
         "SELECT left(query, 5) FROM pg_stat_activity JOIN pg_locks USING (pid) WHERE relation = to_regclass('{table}')"
     );
-    assert_eq!(database.select(&statements), ["FETCH"]);
+    assert_eq!(server.database.select(&statements), ["FETCH"]);
 }
